@@ -1,0 +1,1 @@
+"""A 4B coding agent on a cheap laptop, fully offline."""

@@ -1,0 +1,13 @@
+"""The two ways a command ends badly. Each message gives the cause and the next step."""
+
+
+class EdgekitError(Exception):
+    """The work failed."""
+
+    exit_code = 1
+
+
+class RefusedError(EdgekitError):
+    """The input cannot be used; nothing was changed."""
+
+    exit_code = 2

@@ -1,0 +1,1 @@
+"""Model files: their headers, the text-only guard, the catalog and downloads."""

@@ -1,0 +1,222 @@
+"""Read a GGUF's header without touching its weights.
+
+`gguf.GGUFReader` takes 15 s on a 248K vocabulary, and libggml's reader cannot say what is wrong
+with a file. This one steps over long arrays and names the fault.
+"""
+
+import math
+import mmap
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFValueType, LlamaFileType
+
+from edgekit.display import file_size
+from edgekit.errors import RefusedError
+from edgekit.model import textonly
+
+_SCALAR_FORMATS = {
+    GGUFValueType.UINT8: "B",
+    GGUFValueType.INT8: "b",
+    GGUFValueType.UINT16: "H",
+    GGUFValueType.INT16: "h",
+    GGUFValueType.UINT32: "I",
+    GGUFValueType.INT32: "i",
+    GGUFValueType.UINT64: "Q",
+    GGUFValueType.INT64: "q",
+    GGUFValueType.FLOAT32: "f",
+    GGUFValueType.FLOAT64: "d",
+    GGUFValueType.BOOL: "?",
+}
+_LONGEST_KEPT_ARRAY = 1024  # per-layer values are kept; vocabularies are not
+_MOST_ITEMS = 2**22
+_MOST_ENTRIES = 2**16
+
+
+@dataclass(frozen=True)
+class SkippedArray:
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]  # ggml's order: columns first
+    type: str
+    offset: int
+    size: int
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    file_bytes: int
+    metadata: Mapping[str, Any]
+    tensors: tuple[Tensor, ...]
+
+    @property
+    def architecture(self) -> str:
+        return str(self.metadata.get("general.architecture", "unknown"))
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata.get("general.name") or self.path.stem)
+
+    @property
+    def chat_template(self) -> str:
+        return str(self.metadata.get("tokenizer.chat_template", ""))
+
+    @property
+    def parameters(self) -> int:
+        return sum(tensor.elements for tensor in self.tensors)
+
+    @property
+    def bytes_by_type(self) -> dict[str, int]:
+        """Largest share first."""
+        sizes: dict[str, int] = {}
+        for tensor in self.tensors:
+            sizes[tensor.type] = sizes.get(tensor.type, 0) + tensor.size
+        return dict(sorted(sizes.items(), key=lambda item: -item[1]))
+
+    @property
+    def file_type(self) -> str:
+        """The type that the file declares, or else the one that most of its bytes have."""
+        for declared in LlamaFileType:
+            if declared == self.metadata.get("general.file_type"):
+                return declared.name.partition("_")[2]
+        return next(iter(self.bytes_by_type), "unknown")
+
+
+class _Cursor:
+    def __init__(self, data: mmap.mmap) -> None:
+        self.data = data
+        self.position = 0
+
+    def skip(self, size: int) -> int:
+        start = self.position
+        self.position += size
+        if self.position > len(self.data):
+            raise EOFError
+        return start
+
+    def scalars(self, code: str, count: int) -> tuple[Any, ...]:
+        return struct.unpack_from(f"<{count}{code}", self.data, self.skip(count * struct.calcsize(code)))
+
+    def count(self, code: str, most: int) -> int:
+        number: int = self.scalars(code, 1)[0]
+        if number > most:
+            raise ValueError(f"a count of {number:,} is impossible")
+        return number
+
+    def string(self) -> str:
+        start = self.skip(self.count("Q", _MOST_ITEMS * 16))
+        return self.data[start : self.position].decode(errors="replace")
+
+    def value_type(self) -> GGUFValueType:
+        return GGUFValueType(self.scalars("I", 1)[0])
+
+    def value(self) -> Any:
+        kind = self.value_type()
+        if kind == GGUFValueType.ARRAY:
+            return self.array()
+        return self.string() if kind == GGUFValueType.STRING else self.scalars(_SCALAR_FORMATS[kind], 1)[0]
+
+    def array(self) -> tuple[Any, ...] | SkippedArray:
+        kind, length = self.value_type(), self.count("Q", _MOST_ITEMS)
+        if kind == GGUFValueType.ARRAY:
+            raise ValueError("an array holds arrays")
+        if kind == GGUFValueType.STRING:
+            self.skip_strings(length)
+        elif length <= _LONGEST_KEPT_ARRAY:
+            return self.scalars(_SCALAR_FORMATS[kind], length)
+        else:
+            self.skip(length * struct.calcsize(_SCALAR_FORMATS[kind]))
+        return SkippedArray(length)
+
+    def skip_strings(self, count: int) -> None:
+        # Half a million strings pass through this loop, hence the locals.
+        unpack, data, position = struct.Struct("<Q").unpack_from, self.data, self.position
+        try:
+            for _ in range(count):
+                position += 8 + unpack(data, position)[0]
+        except (struct.error, OverflowError):
+            raise EOFError from None
+        self.skip(position - self.position)
+
+    def tensor(self) -> Tensor:
+        name = self.string()
+        shape = self.scalars("Q", self.count("I", 4))
+        kind = GGMLQuantizationType(self.scalars("I", 1)[0])
+        block, block_bytes = GGML_QUANT_SIZES[kind]
+        return Tensor(name, shape, kind.name, self.scalars("Q", 1)[0], math.prod(shape) // block * block_bytes)
+
+
+def read_header(path: Path) -> Header:
+    """The header of a whole, text-only GGUF. Any other file is refused with what it really is."""
+    _check_is_gguf(path)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        try:
+            header, expected_bytes = _parse(path, _Cursor(data))
+        except EOFError:
+            raise RefusedError(f"{path} is incomplete: it ends inside its header. Download it again.") from None
+        except ValueError as error:
+            raise RefusedError(
+                f"{path} is damaged, or newer than this edgekit ({error}). Download or convert it again."
+            ) from None
+    textonly.check_model(path, header.metadata, (tensor.name for tensor in header.tensors))
+    if header.file_bytes < expected_bytes:
+        raise RefusedError(
+            f"{path} is incomplete: it has {header.file_bytes:,} of {expected_bytes:,} bytes "
+            f"({file_size(expected_bytes)}). Download it again."
+        )
+    return header
+
+
+def _parse(path: Path, cursor: _Cursor) -> tuple[Header, int]:
+    _, version = cursor.scalars("I", 2)
+    if version not in (2, 3):
+        raise ValueError(f"GGUF version {version}")
+    tensor_count, key_count = cursor.count("Q", _MOST_ENTRIES), cursor.count("Q", _MOST_ENTRIES)
+    metadata = {cursor.string(): cursor.value() for _ in range(key_count)}
+    tensors = tuple(cursor.tensor() for _ in range(tensor_count))
+    alignment = metadata.get("general.alignment", 32)
+    if not isinstance(alignment, int) or alignment < 1:
+        raise ValueError(f"alignment {alignment}")
+    data_start = cursor.position + -cursor.position % alignment
+    end = max((data_start + tensor.offset + tensor.size for tensor in tensors), default=0)
+    return Header(path, len(cursor.data), metadata, tensors), end
+
+
+def _check_is_gguf(path: Path) -> None:
+    if not path.exists():
+        raise RefusedError(f"{path} does not exist. Check the path.")
+    if not path.is_file():
+        raise RefusedError(f"{path} is not a file. Name a .gguf file; `edgekit convert` makes one from a checkpoint.")
+    with path.open("rb") as file:
+        start = file.read(256)
+    if not start.startswith(b"GGUF"):
+        textonly.check_not_media(path, start)
+        raise RefusedError(f"{path} is {describe_stranger(start, 'a GGUF file')}")
+
+
+def describe_stranger(start: bytes, expected: str) -> str:
+    """What a file that should hold weights is instead, and what to do about it."""
+    if not start:
+        return "empty. Download it again."
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, not the weights. Run `git lfs pull` in its repository."
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "an HTML page, not the weights. Download it again from the file's direct link."
+    if start[8:10] == b'{"' and "GGUF" in expected:
+        return "a safetensors file. Run `edgekit convert` on its folder."
+    return f"not {expected}, or not all of one. Check the path, or download it again."

@@ -1,0 +1,70 @@
+"""Downloads from the Hugging Face hub: the only code in edgekit that touches the network."""
+
+import io
+import os
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from edgekit.errors import EdgekitError, RefusedError
+from edgekit.progress import OnProgress, Progress
+
+# The client reads these once, at import.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+import huggingface_hub
+from huggingface_hub import errors
+
+
+def cached(repository: str, file_name: str) -> Path | None:
+    """The file's place in the hub cache, found without the network."""
+    found = huggingface_hub.try_to_load_from_cache(repository, file_name)
+    return Path(found) if isinstance(found, str) else None
+
+
+def download(repository: str, file_name: str, on_progress: OnProgress) -> Path:
+    path = download_if_present(repository, file_name, on_progress)
+    if path is None:
+        raise RefusedError(f"{repository} has no {file_name}. Check its page on huggingface.co.")
+    return path
+
+
+def download_if_present(repository: str, file_name: str, on_progress: OnProgress) -> Path | None:
+    class Reporter(tqdm):  # type: ignore[type-arg]
+        def __init__(self, **options: Any) -> None:
+            super().__init__(total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO())
+
+        def display(self, *_args: Any, **_options: Any) -> None:
+            if (self.total or 0) > 5e6:  # small files would only flash by
+                on_progress(Progress(f"Downloading {file_name}", self.n, self.total))
+
+        def update_transfer(self, *_args: Any, **_options: Any) -> None:
+            """Without this method, a Xet download reports through two bars at once."""
+
+        set_transfer_postfix_str = update_transfer
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, file_name, tqdm_class=Reporter))
+    except errors.GatedRepoError:
+        raise RefusedError(
+            f"{repository} is gated. Accept its terms on huggingface.co, run `hf auth login`, and try again."
+        ) from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise RefusedError(
+            f"{repository} is neither a folder here nor a repository that the hub shows you. Check the name."
+        ) from None
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+        # By status, because a mirror's answer lacks the header that marks a missing file.
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == HTTPStatus.NOT_FOUND:
+            return None
+        raise EdgekitError(
+            f"Could not download {file_name} from {repository}: {_first_line(error.__cause__ or error)} "
+            "Check the name and your connection, or use a copy on disk."
+        ) from None
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."

@@ -1,0 +1,101 @@
+"""What a model needs from memory, layer by layer, as its header tells it."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from edgekit.errors import RefusedError
+from edgekit.model.header import Header
+
+_F32_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight_bytes: int
+    cache_values: int  # keys and values stored for each token
+    state_bytes: int  # recurrent state, whatever the context
+
+
+@dataclass(frozen=True)
+class ModelShape:
+    layers: tuple[Layer, ...]  # as they run: a looped model lists each pass
+    loops: int
+    unloaded_blocks: int  # MTP blocks: in the file and in llama.cpp's layer count, but never loaded
+    embedding_bytes: int
+    output_bytes: int
+    tied: bool
+    parameters: int
+    hidden: int
+    feed_forward: int
+    head_size: int
+    vocabulary: int
+    trained_context: int
+
+    @property
+    def offloadable_layers(self) -> int:
+        """Every layer and the output layer."""
+        return len(self.layers) + 1
+
+
+def read_shape(header: Header) -> ModelShape:
+    if header.metadata.get("split.count", 1) not in (0, 1):
+        raise RefusedError(
+            f"{header.path} is one part of a split GGUF. Join the parts with `llama-gguf-split --merge` first."
+        )
+    try:
+        return _shape(header)
+    except (KeyError, IndexError, TypeError, ValueError, ZeroDivisionError) as error:
+        raise RefusedError(
+            f"{header.path} is not a language model that edgekit can size: its header has a missing or unusable "
+            f"value ({error}). Give the GGUF of a text model."
+        ) from None
+
+
+def _shape(header: Header) -> ModelShape:
+    def number(key: str, default: int | None = None, layer: int | None = None) -> int:
+        """A header value; for those that may differ by layer, that layer's or else the largest."""
+        name = f"{header.architecture}.{key}"
+        value: Any = header.metadata[name] if default is None else header.metadata.get(name, default)
+        if isinstance(value, tuple):
+            value = max(value) if layer is None else value[layer]
+        return int(value)
+
+    tensors = {tensor.name: tensor for tensor in header.tensors}
+    embedding = tensors["token_embd.weight"]
+    block_bytes: dict[int | None, int] = defaultdict(int)
+    for tensor in header.tensors:
+        block = re.match(r"blk\.(\d+)\.", tensor.name)
+        block_bytes[int(block[1]) if block else None] += tensor.size
+
+    hidden, heads, loops = number("embedding_length"), number("attention.head_count"), number("num_loops", 1)
+    key_size = number("attention.key_length", hidden // heads)
+    value_size = number("attention.value_length", hidden // heads)
+    unloaded = number("nextn_predict_layers", 0)
+    blocks = number("block_count") - unloaded
+    if not (0 < blocks <= len(block_bytes) and 0 < loops <= 64):
+        raise ValueError(f"{blocks} blocks, run {loops} times")
+
+    def layer(index: int, weight_bytes: int) -> Layer:
+        if f"blk.{index}.ssm_conv1d.weight" not in tensors:
+            return Layer(weight_bytes, number("attention.head_count_kv", heads, index) * (key_size + value_size), 0)
+        inner, state = number("ssm.inner_size"), number("ssm.state_size")
+        convolution = (number("ssm.conv_kernel") - 1) * (inner + 2 * number("ssm.group_count") * state)
+        return Layer(weight_bytes, 0, (convolution + inner * state) * _F32_BYTES)
+
+    tied = "output.weight" not in tensors
+    return ModelShape(
+        layers=tuple(layer(i, 0 if loop else block_bytes[i]) for loop in range(loops) for i in range(blocks)),
+        loops=loops,
+        unloaded_blocks=unloaded,
+        embedding_bytes=embedding.size,
+        output_bytes=block_bytes[None] - (0 if tied else embedding.size),
+        tied=tied,
+        parameters=header.parameters,
+        hidden=hidden,
+        feed_forward=number("feed_forward_length", 4 * hidden),
+        head_size=key_size,
+        vocabulary=embedding.shape[1],
+        trained_context=number("context_length"),
+    )

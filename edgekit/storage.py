@@ -1,0 +1,62 @@
+"""Where state lives, and how files are written without ever leaving half of one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from edgekit.display import file_size
+from edgekit.errors import EdgekitError, RefusedError
+
+
+def home() -> Path:
+    return Path(os.environ.get("EDGEKIT_HOME") or platformdirs.user_data_dir("edgekit")).expanduser().absolute()
+
+
+def check_output(path: Path, *, overwrite: bool) -> None:
+    """Refuse an unusable output path before any slow work starts."""
+    if path.exists() and not path.is_file():
+        raise RefusedError(f"{path} is a folder or a device. Give the name of a file to write.")
+    if path.exists() and not overwrite:
+        raise RefusedError(f"{path} already exists. Choose another name, or add --force to replace it.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise RefusedError(f"{folder} is not a folder that you can write to. Choose another place for {path.name}.")
+
+
+def check_free_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise EdgekitError(
+            f"{folder} has {file_size(free)} free and the output needs {file_size(needed)}. "
+            "Free some space or write to another disk."
+        )
+
+
+@contextmanager
+def scratch_beside(path: Path, suffix: str) -> Iterator[Path]:
+    """A temporary name on the same disk as `path`, removed on the way out."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.{suffix}")
+    try:
+        yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[Path]:
+    """A file to write that becomes `path` only if the block succeeds."""
+    with scratch_beside(path, "partial") as partial:
+        yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with atomic_output(path) as partial:
+        partial.write_bytes(content)
