@@ -1,0 +1,83 @@
+"""The parts of ggml that llama-cpp-python does not bind."""
+
+import ctypes
+from collections.abc import Iterator
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from typing import Any
+
+import numpy as np
+from llama_cpp import _ggml
+from numpy.typing import NDArray
+
+from edgekit.profiles.detect import EngineDevice
+
+_DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
+_F32 = 0  # enum ggml_type
+
+
+class Tensor(ctypes.Structure):
+    """The start of `struct ggml_tensor`."""
+
+    _fields_ = (
+        ("type", c_int),
+        ("buffer", c_void_p),
+        ("ne", ctypes.c_int64 * 4),
+        ("nb", c_size_t * 4),
+        ("op", c_int),
+        ("op_params", ctypes.c_int32 * 16),
+        ("flags", ctypes.c_int32),
+        ("src", c_void_p * 10),
+    )
+
+
+def _bind(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *arguments)((name, _ggml.libggml))
+
+
+_device_count = _bind("ggml_backend_dev_count", c_size_t)
+_device_at = _bind("ggml_backend_dev_get", c_void_p, c_size_t)
+_device_type = _bind("ggml_backend_dev_type", c_int, c_void_p)
+_device_name = _bind("ggml_backend_dev_name", c_char_p, c_void_p)
+_device_description = _bind("ggml_backend_dev_description", c_char_p, c_void_p)
+_device_memory = _bind("ggml_backend_dev_memory", None, c_void_p, c_void_p, c_void_p)
+_device_backend = _bind("ggml_backend_dev_backend_reg", c_void_p, c_void_p)
+_backend_name = _bind("ggml_backend_reg_name", c_char_p, c_void_p)
+_tensor_get = _bind("ggml_backend_tensor_get", None, c_void_p, c_void_p, c_size_t, c_size_t)
+_byte_count = _bind("ggml_nbytes", c_size_t, c_void_p)
+device_by_name = _bind("ggml_backend_dev_by_name", c_void_p, c_char_p)
+operation_name = _bind("ggml_op_name", c_char_p, c_int)
+tensor_name = _bind("ggml_get_name", c_char_p, c_void_p)
+
+
+def devices() -> Iterator[tuple[int, EngineDevice]]:
+    """Each back-end device with its ggml type."""
+    for device in map(_device_at, range(_device_count())):
+        free, total = c_size_t(), c_size_t()
+        _device_memory(device, ctypes.byref(free), ctypes.byref(total))
+        backend = _backend_name(_device_backend(device)).decode().lower()
+        kind = _device_type(device)
+        yield (
+            kind,
+            EngineDevice(
+                name=_device_name(device).decode(),
+                description=_device_description(device).decode(errors="replace"),
+                backend="metal" if backend == "mtl" else backend,
+                free_bytes=free.value,
+                integrated=kind == _INTEGRATED_GPU,
+            ),
+        )
+
+
+def gpus() -> tuple[EngineDevice, ...]:
+    return tuple(device for kind, device in devices() if kind in (_DISCRETE_GPU, _INTEGRATED_GPU))
+
+
+def read_rows(address: int) -> NDArray[np.float32] | None:
+    """Copy a tensor out of whichever device holds it, as (rows, columns); None unless it is F32."""
+    tensor = Tensor.from_address(address)
+    if tensor.type != _F32:
+        return None
+    raw = np.empty(_byte_count(address), np.uint8)
+    _tensor_get(address, raw.ctypes.data, 0, raw.size)
+    strided = np.ndarray(tensor.ne[::-1], np.float32, raw, strides=tensor.nb[::-1])
+    return strided.reshape(-1, tensor.ne[0])

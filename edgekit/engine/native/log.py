@@ -1,0 +1,52 @@
+"""Capture llama.cpp's log: it is the only place where the library says why a call failed."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import llama_cpp
+
+from edgekit.errors import EdgekitError
+
+_ERROR = 4  # enum ggml_log_level
+_errors: deque[str] = deque(maxlen=8)
+_listeners: list[Callable[[str], None]] = []
+
+
+def _record(level: int, text: bytes, _user_data: object) -> None:
+    line = text.decode(errors="replace")
+    if level == _ERROR and line.strip("=\n "):
+        _errors.append(line.strip())
+    for listener in _listeners:
+        listener(line)
+
+
+_callback = llama_cpp.llama_log_callback(_record)
+
+
+def capture() -> None:
+    llama_cpp.llama_log_set(_callback, None)
+
+
+def forget() -> None:
+    _errors.clear()
+
+
+@contextmanager
+def listening(listener: Callable[[str], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def failure(action: str, next_step: str) -> EdgekitError:
+    """An error that quotes the first thing llama.cpp complained of."""
+    cause = _errors[0].rstrip(".") if _errors else "no reason given"
+    if any("alloc" in line or "out of memory" in line for line in _errors):
+        return EdgekitError(
+            f"There is not enough memory to {action} ({cause}). "
+            "Close other programs, or use a smaller --ctx, fewer --gpu-layers or a smaller file."
+        )
+    return EdgekitError(f"llama.cpp could not {action} ({cause}). {next_step}")

@@ -1,0 +1,128 @@
+"""Weights and vocabulary, and the contexts that compute with them."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from edgekit.engine.native import ggml, log
+from edgekit.engine.protocol import Load, Loaded
+from edgekit.errors import EdgekitError
+from edgekit.progress import OnProgress, Progress, unreported
+
+_SPECIAL = (
+    llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+)
+_BAD_FILE = "Download or convert the file again, and check that llama.cpp knows its architecture."
+
+
+class Model:
+    def __init__(self, request: Load, on_progress: OnProgress = unreported) -> None:
+        def report(fraction: float, _user_data: object) -> bool:
+            on_progress(Progress("Loading the model", fraction, 1))
+            return True
+
+        # Null-terminated. An empty list keeps a CPU plan off every GPU.
+        self._devices = (ctypes.c_void_p * 2)(ggml.device_by_name(request.device.encode()) if request.device else None)
+        parameters = llama_cpp.llama_model_default_params()
+        parameters.devices = ctypes.addressof(self._devices)
+        parameters.n_gpu_layers = request.gpu_layers
+        parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_MMAP if request.mmap else llama_cpp.LLAMA_LOAD_MODE_NONE
+        # Repacking mapped weights would keep them resident twice.
+        parameters.use_extra_bufts = not request.mmap
+        parameters.progress_callback = llama_cpp.llama_progress_callback(report)
+        self.handle = llama_cpp.llama_model_load_from_file(os.fsencode(request.path), parameters)
+        if not self.handle:
+            raise log.failure("load the model", _BAD_FILE)
+        self.vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
+        self.vocabulary_size: int = llama_cpp.llama_vocab_n_tokens(self.vocabulary)
+
+    def tokenize(self, text: str) -> list[int]:
+        """Special tokens are recognised, and none is added."""
+        data = text.encode()
+        # SentencePiece may put a space, of three bytes, before each run of text.
+        tokens = (llama_cpp.llama_token * (4 * len(data) + 4))()
+        count = llama_cpp.llama_tokenize(self.vocabulary, data, len(data), tokens, len(tokens), False, True)
+        return list(tokens[:count])
+
+    def piece(self, token: int, size: int = 64) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        length = llama_cpp.llama_token_to_piece(self.vocabulary, token, buffer, size, 0, True)
+        return self.piece(token, -length) if length < 0 else buffer.raw[:length]
+
+    def ends_turn(self, token: int) -> bool:
+        return bool(llama_cpp.llama_vocab_is_eog(self.vocabulary, token))
+
+    def describe(self, context: int) -> Loaded:
+        def text(token: int) -> str:
+            return self.piece(token).decode(errors="replace") if token >= 0 else ""
+
+        attributes, vocabulary = llama_cpp.llama_vocab_get_attr, self.vocabulary
+        return Loaded(
+            context=context,
+            special_tokens=tuple(text(t) for t in range(self.vocabulary_size) if attributes(vocabulary, t) & _SPECIAL),
+            bos_text=text(llama_cpp.llama_vocab_bos(vocabulary)),
+            eos_text=text(llama_cpp.llama_vocab_eos(vocabulary)),
+            adds_bos=llama_cpp.llama_vocab_get_add_bos(vocabulary),
+        )
+
+
+class Context:
+    """One sequence's cache, and the tokens that it holds."""
+
+    def __init__(self, model: Model, request: Load, observer: Any = None) -> None:
+        """With an `observer` of the graph, every token gets an output, so that each passes through the last layer."""
+        self.model = model
+        self.ubatch = request.ubatch
+        self.tokens: list[int] = []
+        self._all_outputs = observer is not None
+        parameters = llama_cpp.llama_context_default_params()
+        parameters.n_ctx = request.context
+        parameters.n_batch = parameters.n_ubatch = request.ubatch
+        # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
+        parameters.n_outputs_max = request.ubatch if self._all_outputs else 1
+        parameters.n_threads = parameters.n_threads_batch = request.threads
+        parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        parameters.type_k = parameters.type_v = getattr(llama_cpp, f"GGML_TYPE_{request.kv_type.upper()}")
+        if observer:
+            parameters.cb_eval = observer
+        self.handle = llama_cpp.llama_init_from_model(model.handle, parameters)
+        if not self.handle:
+            raise log.failure(f"make a context of {request.context:,} tokens", _BAD_FILE)
+        self.size: int = llama_cpp.llama_n_ctx(self.handle)
+
+    def clear(self) -> None:
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
+        self.tokens.clear()
+
+    def rewind_for(self, prompt: Sequence[int]) -> None:
+        """Keep as much of the cache as `prompt` starts with, leaving at least one token to evaluate."""
+        shared = len(os.path.commonprefix([self.tokens, list(prompt[:-1])]))
+        if shared == len(self.tokens):
+            return
+        if llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(self.handle), 0, shared, -1):
+            del self.tokens[shared:]
+        else:  # a recurrent state cannot be wound back
+            self.clear()
+
+    def evaluate(self, tokens: Sequence[int]) -> None:
+        """Append at most one micro-batch."""
+        batch = llama_cpp.llama_batch_get_one(array := (llama_cpp.llama_token * len(tokens))(*tokens), len(array))
+        if self._all_outputs:
+            batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
+        if llama_cpp.llama_decode(self.handle, batch):
+            self.clear()
+            raise log.failure("run the model", "Try a smaller --ctx or --ubatch.")
+        llama_cpp.llama_synchronize(self.handle)  # a GPU works on after the call returns
+        self.tokens += tokens
+
+    def logits(self) -> NDArray[np.float32]:
+        """The scores for the next token; valid until the next evaluation."""
+        logits = np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self.handle, -1), (self.model.vocabulary_size,))
+        if not np.isfinite(logits).all():
+            raise EdgekitError("The model computes NaN or infinite scores: its weights are damaged. Get them again.")
+        return logits

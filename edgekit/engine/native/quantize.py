@@ -1,0 +1,63 @@
+"""Run llama.cpp's quantizer, following its log for progress and fallbacks."""
+
+import ctypes
+import os
+import re
+
+import llama_cpp
+from gguf import GGMLQuantizationType
+
+from edgekit.engine.native import log
+from edgekit.engine.protocol import Fallback, Quantize
+from edgekit.model.header import read_header
+from edgekit.progress import OnProgress, Progress
+
+_BUFFER_BYTES = 2**28  # by default it would unpack a whole embedding to F32 at once
+_TENSOR_STARTED = re.compile(r"\[ *\d+/ *\d+\] (\S+)")
+_FALLBACK = re.compile(
+    r"warning: (\S+) +- ncols +(\d+) not divisible by +(\d+) \(required for type +(\w+)\).*falling back to +(\w+)"
+)
+
+
+def quantize(request: Quantize, on_progress: OnProgress) -> tuple[Fallback, ...]:
+    parameters = llama_cpp.llama_model_quantize_default_params()
+    parameters.nthread = request.threads
+    parameters.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{request.file_type}")
+    parameters.max_buf_size = _BUFFER_BYTES
+    # Both lists end with an entry of zeros.
+    if request.importance:
+        parameters.imatrix = (llama_cpp.llama_model_imatrix_data * (len(request.importance) + 1))(
+            *(
+                (name.encode(), columns.ctypes.data_as(ctypes.POINTER(ctypes.c_float)), columns.size)
+                for name, columns in request.importance.items()
+            )
+        )
+    parameters.tt_overrides = (llama_cpp.llama_model_tensor_override * (len(request.overrides) + 1))(
+        *((f"^{re.escape(name)}$".encode(), GGMLQuantizationType[kind]) for name, kind in request.overrides.items())
+    )
+
+    # The embeddings are large but get quick types, so counting them in full would spoil the time left.
+    effort = {
+        tensor.name: tensor.elements * (1 if tensor.name.startswith("blk.") else 0.25)
+        for tensor in read_header(request.source).tensors
+    }
+    total = sum(effort.values())
+    done = 0.0
+    lines: list[str] = []
+
+    def follow(text: str) -> None:
+        nonlocal done
+        lines.append(text)
+        if started := _TENSOR_STARTED.match(text):
+            on_progress(Progress("Quantizing", done, total))
+            done += effort.get(started[1], 0)
+
+    with log.listening(follow):
+        paths = os.fsencode(request.source), os.fsencode(request.output)
+        if llama_cpp.llama_model_quantize(*paths, ctypes.byref(parameters)):
+            raise log.failure("quantize the model", "Check the free disk space, and that the source is whole.")
+    on_progress(Progress("Quantizing", total, total))
+    return tuple(
+        Fallback(name, int(columns), int(block), wanted.upper(), used.upper())
+        for name, columns, block, wanted, used in _FALLBACK.findall("".join(lines))
+    )

@@ -1,0 +1,65 @@
+"""Choose the next token, under a grammar if there is one."""
+
+import ctypes
+from typing import Any
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from edgekit.engine.native import log
+from edgekit.engine.native.model import Context
+from edgekit.engine.protocol import Generate
+
+_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])  # struct llama_token_data
+
+
+class Sampler:
+    def __init__(self, context: Context, request: Generate) -> None:
+        self._context = context
+        self._grammar = None
+        if request.grammar:
+            vocabulary = context.model.vocabulary
+            self._grammar = llama_cpp.llama_sampler_init_grammar(vocabulary, request.grammar.encode(), b"root")
+            if not self._grammar:
+                raise log.failure("parse the grammar", "Correct the grammar.")
+        self._chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
+        for stage in (
+            llama_cpp.llama_sampler_init_top_k(request.sampling.top_k),
+            llama_cpp.llama_sampler_init_temp(request.sampling.temperature),
+            llama_cpp.llama_sampler_init_top_p(request.sampling.top_p, 1),
+            llama_cpp.llama_sampler_init_dist(llama_cpp.LLAMA_DEFAULT_SEED if request.seed is None else request.seed),
+        ):
+            llama_cpp.llama_sampler_chain_add(self._chain, stage)
+
+    def close(self) -> None:
+        for sampler in filter(None, (self._chain, self._grammar)):
+            llama_cpp.llama_sampler_free(sampler)
+
+    def sample(self) -> int:
+        logits = self._context.logits()
+        token: int = llama_cpp.llama_sampler_sample(self._chain, self._context.handle, -1)
+        if self._grammar:
+            # Filtering the whole vocabulary is slow, so it is done only when the free choice breaks the grammar.
+            if not self._allows(token):
+                token = self._sample_allowed(logits)
+            llama_cpp.llama_sampler_accept(self._grammar, token)
+        return token
+
+    def _allows(self, token: int) -> bool:
+        candidate = np.array([(token, 0, 0)], _CANDIDATE)
+        llama_cpp.llama_sampler_apply(self._grammar, ctypes.byref(_native_view(candidate)))
+        return bool(np.isfinite(candidate["logit"][0]))
+
+    def _sample_allowed(self, logits: NDArray[np.float32]) -> int:
+        candidates = np.zeros(len(logits), _CANDIDATE)
+        candidates["id"], candidates["logit"] = np.arange(len(logits)), logits
+        view = _native_view(candidates)
+        for sampler in (self._grammar, self._chain):
+            llama_cpp.llama_sampler_apply(sampler, ctypes.byref(view))
+        return int(view.data[view.selected].id)
+
+
+def _native_view(candidates: NDArray[np.void]) -> Any:
+    data = candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
+    return llama_cpp.llama_token_data_array(data, len(candidates), -1, False)

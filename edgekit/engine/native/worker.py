@@ -1,0 +1,71 @@
+"""The child process's main loop: one request at a time."""
+
+import os
+import sys
+from multiprocessing.connection import Connection
+from threading import Thread
+from typing import Any
+
+import llama_cpp
+
+from edgekit.engine import protocol
+from edgekit.engine.native import ggml, log
+from edgekit.engine.native.calibrate import calibrate
+from edgekit.engine.native.generate import generate, prefill
+from edgekit.engine.native.model import Context, Model
+from edgekit.engine.native.quantize import quantize
+from edgekit.errors import EdgekitError
+
+
+class Worker:
+    _context: Context  # set by the Load request
+
+    def __init__(self, connection: "Connection[Any, Any]") -> None:
+        self._connection = connection
+
+    def serve(self) -> None:
+        while True:
+            request = self._connection.recv()
+            if isinstance(request, protocol.Cancel):
+                continue
+            log.forget()
+            try:
+                self._connection.send(protocol.Finished(self._answer(request)))
+            except EdgekitError as error:
+                self._connection.send(protocol.Failed(str(error)))
+            except MemoryError:
+                self._connection.send(protocol.Failed("Memory ran out. Close other programs, or use a smaller --ctx."))
+
+    def _answer(self, request: object) -> object:
+        # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
+        send, cancelled = self._connection.send, self._connection.poll
+        match request:
+            case protocol.ListDevices():
+                return ggml.gpus()
+            case protocol.Load():
+                self._context = Context(Model(request, send), request)
+                return self._context.model.describe(self._context.size)
+            case protocol.Tokenize():
+                return [token for piece in request.pieces for token in self._context.model.tokenize(piece)]
+            case protocol.Generate():
+                return generate(self._context, request, send, cancelled)
+            case protocol.Logits():
+                prefill(self._context, request.prompt, send, cancelled)
+                return self._context.logits()
+            case protocol.Calibrate():
+                return calibrate(request, send)
+            case protocol.Quantize():
+                return quantize(request, send)
+        raise TypeError(f"unknown request {request!r}")
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    Thread(target=_exit_with_parent, daemon=True).start()
+    log.capture()
+    llama_cpp.llama_backend_init()
+    Worker(Connection(int(sys.argv[1]))).serve()

@@ -1,0 +1,122 @@
+"""What crosses the pipe. The child answers a request with any number of updates, then `Finished` or `Failed`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgekit.model.catalog import Sampling
+from edgekit.profiles.detect import EngineDevice
+from edgekit.progress import Progress
+
+Result = TypeVar("Result")
+Finish = Literal["stop", "length", "cancelled"]
+Importance = Mapping[str, NDArray[np.float32]]  # tensor name to the mean square of each input column
+
+
+class Request(Generic[Result]):
+    """Something for the child to do; `Result` is what it answers."""
+
+
+@dataclass(frozen=True)
+class ListDevices(Request[tuple[EngineDevice, ...]]):
+    pass
+
+
+@dataclass(frozen=True)
+class Loaded:
+    context: int
+    special_tokens: tuple[str, ...]
+    bos_text: str
+    eos_text: str
+    adds_bos: bool
+
+
+@dataclass(frozen=True)
+class Load(Request[Loaded]):
+    path: Path
+    context: int
+    threads: int
+    ubatch: int
+    kv_type: str = "f16"
+    device: str | None = None
+    gpu_layers: int = 0  # as llama.cpp counts them
+    mmap: bool = True
+
+
+@dataclass(frozen=True)
+class Tokenize(Request[list[int]]):
+    pieces: tuple[str, ...]  # tokenized one by one, so that no token spans two
+
+
+@dataclass(frozen=True)
+class Generation:
+    tokens: tuple[int, ...]  # as sampled, without the end-of-turn token
+    finish: Finish
+    prompt_tokens_evaluated: int
+    prefill_seconds: float
+    tokens_decoded: int
+    decode_seconds: float
+
+
+@dataclass(frozen=True)
+class Generate(Request[Generation]):
+    prompt: tuple[int, ...]  # the whole transcript; only what the cache lacks is evaluated
+    max_tokens: int
+    sampling: Sampling
+    seed: int | None = None
+    grammar: str | None = None
+
+
+@dataclass(frozen=True)
+class Logits(Request[NDArray[np.float32]]):
+    """The scores for the token after `prompt`."""
+
+    prompt: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Calibrate(Request[Importance]):
+    path: Path
+    text: str
+    threads: int
+
+
+@dataclass(frozen=True)
+class Fallback:
+    tensor: str
+    columns: int
+    block: int
+    wanted: str
+    used: str
+
+
+@dataclass(frozen=True)
+class Quantize(Request[tuple[Fallback, ...]]):
+    source: Path
+    output: Path
+    file_type: str
+    importance: Importance
+    overrides: Mapping[str, str]  # tensor name to type
+    threads: int
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """Stop generating. One that arrives late is ignored."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Any
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+
+
+Update = Progress | str  # a string is generated text
