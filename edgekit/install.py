@@ -1,0 +1,26 @@
+"""Install a catalog model: download its ready-made file, or make one from its checkpoint."""
+
+from pathlib import Path
+
+from edgekit.model import store
+from edgekit.model.catalog import Entry
+from edgekit.progress import OnProgress
+
+
+def install(entry: Entry, file_type: str, on_progress: OnProgress) -> Path:
+    """Returns the file, which becomes the default model."""
+    path = store.installed(entry, file_type) or _fetch(entry, file_type, on_progress)
+    store.remember(path)
+    return path
+
+
+def _fetch(entry: Entry, file_type: str, on_progress: OnProgress) -> Path:
+    # Imported here because the TUI starts without them.
+    from edgekit.model import hub
+    from edgekit.quant.quantize import quantize
+
+    if entry.repository:
+        return hub.download(entry.repository, entry.file_name(file_type), on_progress)
+    path = store.local_path(entry.file_name(file_type))
+    quantize(entry.name, path, file_type, on_progress=on_progress)
+    return path

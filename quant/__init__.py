@@ -1,0 +1,1 @@
+"""The workstation's half: convert a checkpoint, calibrate, quantize."""

@@ -1,0 +1,31 @@
+"""Convert a safetensors checkpoint to GGUF, a few rows at a time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgekit import storage
+from edgekit.engine.engine import load_test
+from edgekit.model.header import Header, read_header
+from edgekit.progress import OnProgress, Progress, unreported
+from edgekit.quant.convert.checkpoint import open_checkpoint
+from edgekit.quant.convert.writer import write_gguf
+
+
+@dataclass(frozen=True)
+class Converted:
+    header: Header
+    dropped: dict[str, int]  # kind of tensor to how many were left out
+
+
+def convert(
+    source: str, output: Path, *, file_type: str = "F16", overwrite: bool = False, on_progress: OnProgress = unreported
+) -> Converted:
+    """`source` is a checkpoint folder, a hub id or a catalog name."""
+    storage.check_output(output, overwrite=overwrite)
+    checkpoint = open_checkpoint(source, on_progress)
+    with storage.atomic_output(output) as partial:
+        dropped = write_gguf(checkpoint, partial, file_type, on_progress)
+        on_progress(Progress("Load test", 0, 1))
+        load_test(partial)
+        on_progress(Progress("Load test", 1, 1))
+    return Converted(read_header(output), dropped)

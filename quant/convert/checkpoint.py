@@ -1,0 +1,63 @@
+"""Open a checkpoint, checking its small files before any weights are fetched or read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from gguf import GGUFWriter
+
+from edgekit.errors import RefusedError
+from edgekit.progress import OnProgress
+from edgekit.quant.convert.architecture import Architecture, Array, unsupported
+from edgekit.quant.convert.llama import Llama
+from edgekit.quant.convert.qwen35 import Qwen35
+from edgekit.quant.convert.source import locate
+from edgekit.quant.convert.tokenizer import write_tokenizer
+from edgekit.quant.convert.weights import StoredTensor, list_tensors
+
+_ARCHITECTURES: dict[str, type[Architecture]] = {
+    "LlamaForCausalLM": Llama,
+    "Qwen3_5ForCausalLM": Qwen35,
+    "Qwen3_5ForConditionalGeneration": Qwen35,
+}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    architecture: Architecture
+    writer: GGUFWriter  # holds the metadata, and has no file yet
+    tensors: list[StoredTensor]
+    computed: dict[str, Array]
+
+
+def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
+    source = locate(reference, on_progress)
+    config = source.read_json("config.json")
+    if config is None:
+        raise RefusedError(f"{source.label} has no config.json. Give the folder that holds it and the weights.")
+    with blaming(f"config.json in {source.label}"):
+        class_name = config["architectures"][0]
+        if class_name not in _ARCHITECTURES:
+            raise unsupported(f"{class_name} (it knows {', '.join(_ARCHITECTURES)})")
+        architecture = _ARCHITECTURES[class_name](config)
+        writer = GGUFWriter(None, architecture.name)
+        writer.add_type("model")
+        writer.add_name(source.model_name)
+        architecture.write_metadata(writer)
+        computed = architecture.computed_tensors()
+    with blaming(f"The tokenizer in {source.label}"):
+        write_tokenizer(source, architecture, writer)
+    with blaming(f"The shard index in {source.label}"):
+        return Checkpoint(architecture, writer, list_tensors(source), computed)
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Turn a missing or ill-formed value in someone else's JSON into a message that names the file."""
+    next_step = "Compare it with the publisher's copy."
+    try:
+        yield
+    except KeyError as error:
+        raise RefusedError(f"{subject} lacks {error}. {next_step}") from None
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise RefusedError(f"{subject} has an unusable value: {error}. {next_step}") from None

@@ -1,0 +1,43 @@
+"""Llama 2 and 3, and models of their shape such as SmolLM2."""
+
+from functools import partial
+
+import numpy as np
+from gguf import GGUFWriter, RopeScalingType
+
+from edgekit.quant.convert.architecture import Architecture, Array, Target, unsupported
+
+
+class Llama(Architecture):
+    name = "llama"
+
+    def write_metadata(self, writer: GGUFWriter) -> None:
+        super().write_metadata(writer)
+        writer.add_rope_dimension_count(self.head_size)
+        if self.rope_type == "linear":
+            writer.add_rope_scaling_type(RopeScalingType.LINEAR)
+            writer.add_rope_scaling_factor(float(self.rope["factor"]))
+        elif self.rope_type not in ("default", "llama3"):
+            raise unsupported(f"{self.rope_type} rope scaling")
+
+    def layer_targets(self) -> dict[str, Target]:
+        return super().layer_targets() | {
+            "self_attn.q_proj.weight": Target("attn_q.weight", partial(_interleave_halves, heads=self.heads)),
+            "self_attn.k_proj.weight": Target("attn_k.weight", partial(_interleave_halves, heads=self.kv_heads)),
+        }
+
+    def computed_tensors(self) -> dict[str, Array]:
+        if self.rope_type != "llama3":
+            return {}
+        # Llama 3 slows the rotations that were too slow to repeat within its first context length.
+        wavelengths = 2 * np.pi * self.rope["rope_theta"] ** (np.arange(0, self.head_size, 2) / self.head_size)
+        turns = self.rope["original_max_position_embeddings"] / wavelengths
+        speeds = np.interp(
+            turns, [self.rope["low_freq_factor"], self.rope["high_freq_factor"]], [1 / self.rope["factor"], 1]
+        )
+        return {"rope_freqs.weight": (1 / speeds).astype(np.float32)}
+
+
+def _interleave_halves(rows: Array, heads: int) -> Array:
+    """transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    return rows.reshape(heads, 2, -1, rows.shape[-1]).swapaxes(1, 2).reshape(rows.shape)

@@ -1,0 +1,79 @@
+"""Qwen3.5 (FrogNano): a hybrid of gated delta layers and full attention. Only its language model is kept."""
+
+import numpy as np
+from gguf import GGUFWriter
+
+from edgekit.quant.convert.architecture import Architecture, Array, Dropped, Target, Transform, unsupported
+
+
+class Qwen35(Architecture):
+    name = "qwen35"
+
+    def write_metadata(self, writer: GGUFWriter) -> None:
+        super().write_metadata(writer)
+        if self.rope_type != "default":
+            raise unsupported(f"{self.rope_type} rope scaling")
+        rotated = self.rope.get("partial_rotary_factor", self.config.get("partial_rotary_factor", 0.25))
+        writer.add_rope_dimension_count(int(self.head_size * rotated))
+        writer.add_rope_dimension_sections([*self.rope.get("mrope_section", [11, 11, 10]), 0][:4])
+        writer.add_ssm_conv_kernel(self.count("linear_conv_kernel_dim"))
+        writer.add_ssm_state_size(self.count("linear_key_head_dim"))
+        writer.add_ssm_group_count(self.count("linear_num_key_heads"))
+        writer.add_ssm_time_step_rank(self.count("linear_num_value_heads"))
+        writer.add_ssm_inner_size(self.count("linear_num_value_heads") * self.count("linear_value_head_dim"))
+        writer.add_full_attention_interval(self._attention_interval())
+
+    def target(self, name: str) -> Target | Dropped:
+        if name.startswith(("model.visual.", "visual.")):
+            return Dropped("vision")
+        if name.startswith(("mtp.", "model.mtp.")):
+            return Dropped("MTP")
+        return super().target(name.replace("model.language_model.", "model.", 1))
+
+    def outer_targets(self) -> dict[str, Target]:
+        return super().outer_targets() | {"model.norm.weight": Target("output_norm.weight", _add_one)}
+
+    def layer_targets(self) -> dict[str, Target]:
+        keys = 2 * self.count("linear_num_key_heads") * self.count("linear_key_head_dim")  # query and key rows
+        tiled = self._tile_value_heads()
+        return super().layer_targets() | {
+            "input_layernorm.weight": Target("attn_norm.weight", _add_one),
+            "post_attention_layernorm.weight": Target("post_attention_norm.weight", _add_one),
+            "self_attn.q_norm.weight": Target("attn_q_norm.weight", _add_one),
+            "self_attn.k_norm.weight": Target("attn_k_norm.weight", _add_one),
+            "linear_attn.in_proj_qkv.weight": Target("attn_qkv.weight", self._tile_value_heads(after=keys)),
+            "linear_attn.conv1d.weight": Target("ssm_conv1d.weight", self._tile_value_heads(after=keys)),
+            "linear_attn.in_proj_z.weight": Target("attn_gate.weight", tiled),
+            "linear_attn.in_proj_a.weight": Target("ssm_alpha.weight", tiled),
+            "linear_attn.in_proj_b.weight": Target("ssm_beta.weight", tiled),
+            "linear_attn.dt_bias": Target("ssm_dt.bias", tiled),
+            "linear_attn.A_log": Target("ssm_a", lambda logs: -np.exp(tiled(logs))),
+            "linear_attn.norm.weight": Target("ssm_norm.weight"),
+            "linear_attn.out_proj.weight": Target("ssm_out.weight", lambda matrix: tiled(matrix.T).T),
+        }
+
+    def _tile_value_heads(self, after: int = 0) -> Transform:
+        """transformers groups value heads by key head (a a b b); ggml broadcasts them tiled (a b a b)."""
+        key_heads = self.count("linear_num_key_heads")
+        per_key = self.count("linear_num_value_heads") // key_heads
+
+        def reorder(rows: Array) -> Array:
+            values = rows[after:]
+            tiled = values.reshape(key_heads, per_key, -1).swapaxes(0, 1).reshape(values.shape)
+            return np.concatenate([rows[:after], tiled])
+
+        return reorder
+
+    def _attention_interval(self) -> int:
+        if "layer_types" not in self.config:
+            return self.count("full_attention_interval", 4)
+        full = [kind == "full_attention" for kind in self.config["layer_types"]]
+        interval = full.index(True) + 1
+        if full != [(layer + 1) % interval == 0 for layer in range(self.layers)]:
+            raise unsupported("a Qwen3.5 model whose attention layers are unevenly spaced")
+        return interval
+
+
+def _add_one(scales: Array) -> Array:
+    """The checkpoint stores each norm's scale minus one."""
+    return scales + 1

@@ -1,0 +1,70 @@
+"""A checkpoint's files, in a folder or on the hub. From the hub, each is fetched only when asked for."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edgekit.errors import RefusedError
+from edgekit.model import catalog
+from edgekit.model.header import read_header
+from edgekit.progress import OnProgress
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    folder: Path | None  # None for a hub repository
+    on_progress: OnProgress
+
+    @property
+    def model_name(self) -> str:
+        return (self.folder.resolve() if self.folder else Path(self.label)).name
+
+    def find(self, name: str) -> Path | None:
+        if self.folder:
+            return self.folder / name if (self.folder / name).is_file() else None
+        from edgekit.model import hub  # slow to import
+
+        return hub.download_if_present(self.label, name, self.on_progress)
+
+    def read_text(self, name: str) -> str | None:
+        path = self.find(name)
+        try:
+            return path.read_text(encoding="utf-8-sig") if path else None
+        except UnicodeDecodeError:
+            raise RefusedError(f"{path} is not UTF-8 text. Save it as UTF-8, or download it again.") from None
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        text = self.read_text(name)
+        if text is None:
+            return None
+        if text.startswith("version https://git-lfs"):
+            raise RefusedError(f"{name} in {self.label} is a Git LFS pointer. Run `git lfs pull` there.")
+        try:
+            content = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise RefusedError(f"{name} in {self.label} is not valid JSON ({error}). Download it again.") from None
+        if not isinstance(content, dict):
+            raise RefusedError(f"{name} in {self.label} does not hold a JSON object. Download it again.")
+        return content
+
+
+def locate(reference: str, on_progress: OnProgress) -> Source:
+    path = Path(reference).expanduser()
+    if path.is_dir():
+        return Source(reference, path, on_progress)
+    if path.suffix.lower() in (".safetensors", ".json") and path.exists():
+        raise RefusedError(f"{reference} is one file of a checkpoint. Give its folder, {path.parent}.")
+    if path.exists():
+        read_header(path)  # says what the file is, unless it is a usable GGUF
+        raise RefusedError(f"{reference} is already a GGUF. To make it smaller, use `edgekit quantize`.")
+    if named := catalog.lookup(reference):
+        return Source(named[0].checkpoint, None, on_progress)
+    # A mistyped local path must not become a request to the hub.
+    if _HUB_ID.fullmatch(reference) and not path.parent.exists() and path.suffix.lower() != ".gguf":
+        return Source(reference, None, on_progress)
+    raise RefusedError(f"{reference} does not exist. Give a checkpoint folder, or a hub id such as owner/name.")

@@ -1,0 +1,103 @@
+"""Stream a checkpoint's tensors into a GGUF file."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from gguf import GGMLQuantizationType, LlamaFileType
+
+from edgekit import storage
+from edgekit.errors import RefusedError
+from edgekit.progress import OnProgress, Progress
+from edgekit.quant.convert.architecture import Array, Dropped, Target
+from edgekit.quant.convert.checkpoint import Checkpoint, blaming
+from edgekit.quant.convert.weights import StoredTensor
+
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "F16": np.dtype(np.float16),
+    "BF16": np.dtype(ml_dtypes.bfloat16),
+    "F32": np.dtype(np.float32),
+}
+
+
+@dataclass(frozen=True)
+class _Output:
+    name: str
+    shape: tuple[int, ...]
+    type: str
+    slabs: Iterable[Array]  # read only as they are written
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * _DTYPES[self.type].itemsize
+
+
+def write_gguf(checkpoint: Checkpoint, path: Path, file_type: str, on_progress: OnProgress) -> dict[str, int]:
+    """Returns how many tensors of each kind were left out."""
+    outputs = [_Output(name, values.shape, "F32", [values]) for name, values in checkpoint.computed.items()]
+    dropped: Counter[str] = Counter()
+    for stored in checkpoint.tensors:
+        target = checkpoint.architecture.target(stored.name)
+        if isinstance(target, Dropped):
+            dropped[target.kind] += 1
+        else:
+            outputs.append(_output(stored, target, file_type))
+    if not checkpoint.architecture.tied and all(output.name != "output.weight" for output in outputs):
+        # llama.cpp would quietly use the embedding in its place.
+        raise RefusedError("The checkpoint lacks lm_head.weight, and its config does not tie it. Check both.")
+    total = sum(output.size for output in outputs)
+    storage.check_free_space(path.parent, total)
+    _write_header(checkpoint, outputs, path, file_type)
+
+    done = 0
+    with path.open("ab") as file:
+        for output in outputs:
+            checkpoint.writer.write_padding(file, file.tell())
+            for slab in output.slabs:
+                done += file.write(_narrowed(slab, output).view(np.uint8).data)
+                on_progress(Progress("Converting", done, total))
+        checkpoint.writer.write_padding(file, file.tell())
+    return dict(dropped)
+
+
+def _output(stored: StoredTensor, target: Target, file_type: str) -> _Output:
+    if stored.type not in _DTYPES:
+        raise RefusedError(f"{stored.name} is stored as {stored.type}. Convert the original BF16 or F16 checkpoint.")
+
+    def slabs() -> Iterator[Array]:
+        for slab in stored.slabs(whole=target.transform is not None):
+            with blaming(f"config.json, which does not match {stored.name},"):
+                yield target.transform(slab) if target.transform else slab
+
+    # llama.cpp wants vectors and convolutions in F32, and a convolution without its middle axis.
+    shape = stored.shape[::2] if len(stored.shape) == 3 else stored.shape
+    return _Output(target.name, shape, file_type if len(stored.shape) == 2 else "F32", slabs())
+
+
+def _write_header(checkpoint: Checkpoint, outputs: list[_Output], path: Path, file_type: str) -> None:
+    writer = checkpoint.writer
+    writer.add_file_type(LlamaFileType.ALL_F32 if file_type == "F32" else LlamaFileType[f"MOSTLY_{file_type}"])
+    with blaming("The checkpoint"):
+        for output in outputs:
+            kind = GGMLQuantizationType[output.type]
+            writer.add_tensor_info(output.name, output.shape, _DTYPES[output.type], output.size, raw_dtype=kind)
+    try:
+        writer.write_header_to_file(path)
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+    finally:
+        writer.close()
+
+
+def _narrowed(slab: Array, output: _Output) -> np.ndarray[Any, Any]:
+    largest = np.abs(slab).max()
+    if not np.isfinite(largest):
+        raise RefusedError(f"{output.name} holds NaN or infinite weights. Download the checkpoint again.")
+    if output.type == "F16" and largest > np.finfo(np.float16).max:
+        raise RefusedError(f"{output.name} holds weights too large for F16. Use `edgekit convert --type BF16`.")
+    return np.ascontiguousarray(slab, _DTYPES[output.type])
