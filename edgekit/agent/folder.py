@@ -8,7 +8,10 @@ from datetime import datetime
 from pathlib import Path
 
 from edgekit import storage
+from edgekit.errors import RefusedError
 from edgekit.sandbox.workspace import remove_tree
+
+_PATCH_START = b"diff --git "
 
 
 class SessionFolder:
@@ -35,6 +38,15 @@ class SessionFolder:
     def close(self) -> None:
         _clear(self._path)
         os.close(self._lock)
+
+
+def check_patch_destination(path: Path) -> None:
+    """An earlier patch may be replaced; any other file may not."""
+    storage.check_output(path, overwrite=True)
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(_PATCH_START)) not in (b"", _PATCH_START):
+                raise RefusedError(f"{path} exists and is not a patch. Give --patch another name.")
 
 
 def _clear_if_unlocked(folder: Path) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
+from edgekit import storage
 from edgekit.agent import events
 from edgekit.agent.events import Event, Reason
 from edgekit.agent.folder import SessionFolder
@@ -45,6 +46,7 @@ class Options:
     max_steps: int = 150
     thinking: bool = True
     seed: int | None = None
+    patch_copy: Path | None = None  # gets the patch after each task, even an empty one
 
 
 def check_task(task: str) -> None:
@@ -64,7 +66,7 @@ class Session:
         if not self.header.chat_template:
             raise RefusedError(f"{model} has no chat template, so it cannot converse. Use an instruction-tuned model.")
         repository = check_repository(options.repository)
-        self._options = options
+        self.options = options
         self.plan = plan_model(self.header, this_machine(), options.pins)
         self.warnings = list(self.plan.profile.warnings)
         self.patch = Patch()
@@ -97,9 +99,9 @@ class Session:
         """Empty the context. Unapplied changes stay."""
         style = tool_style(self._template)
         sampling = catalog.sampling_for(self.header)
-        conversation = Conversation(self.engine, self._template, style.schemas, sampling, self._options.seed)
+        conversation = Conversation(self.engine, self._template, style.schemas, sampling, self.options.seed)
         toolbox = Toolbox(self._workspace.copy, self.sandbox, conversation.context, self._save_changes, self._approve)
-        self._agent = Agent(conversation, style, toolbox, self._options.max_steps)
+        self._agent = Agent(conversation, style, toolbox, self.options.max_steps)
         self._preamble = ""
 
     def ask(self, task: str, stop: threading.Event | None = None) -> Iterator[Event]:
@@ -116,7 +118,12 @@ class Session:
             message = _ENDINGS[reason]
         except EdgekitError as error:
             reason, message = "error", str(error)
-        yield events.Changes(self.patch.files, self.patch.left_out, str(self.patch_file) if self.patch_file else None)
+        saved = self.patch_file
+        # A run that failed before changing anything must not empty an earlier run's patch.
+        if self.options.patch_copy and (self.patch.files or reason != "error"):
+            saved = self.options.patch_copy.absolute()
+            storage.write_atomically(saved, self.patch.content)
+        yield events.Changes(self.patch.files, self.patch.left_out, str(saved) if saved else None)
         context_tokens = len(self._agent.conversation.tokens)
         yield events.Done(reason, message, self._folder.name, len(usage.generations), context_tokens, *usage.figures())
 
@@ -142,12 +149,12 @@ class Session:
     def _open_sandbox(self, *, can_ask: bool) -> Sandbox:
         places = self._workspace.copy, self._workspace.repository
         reason = "You chose --sandbox none."
-        if self._options.sandbox != "none":
+        if self.options.sandbox != "none":
             try:
                 return Bubblewrap(*places)
             except NoSandboxError as error:
                 reason = str(error)
-            if not can_ask or self._options.sandbox != "auto":
+            if not can_ask or self.options.sandbox != "auto":
                 raise NoSandboxError(
                     f"There is no working sandbox: {reason} To let the model's commands run unconfined, "
                     "with your files and network, add --sandbox none."

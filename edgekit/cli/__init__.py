@@ -1,0 +1,56 @@
+"""The `edgekit` command. Heavy imports happen inside each command, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from edgekit.cli import agent, files, hardware
+from edgekit.display import printable
+from edgekit.errors import EdgekitError
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """With no command, the arguments are the TUI's."""
+        if not args or (args[0].startswith("-") and args[0] not in (*ctx.help_option_names, "--version")):
+            args = ["tui", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EdgekitError as error:
+            _fail(str(error), error.exit_code)
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except OSError as error:
+            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            _fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space.", 1)
+        except KeyboardInterrupt:
+            _fail("Interrupted.", _INTERRUPTED)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    click.echo(f"edgekit: {printable(message)}", err=True)
+    sys.exit(exit_code)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[agent.tui, agent.run, files.pull, files.convert, files.quantize, files.inspect, hardware.plan],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="edgekit")
+def commands() -> None:
+    """A 4B coding agent on a cheap laptop, fully offline. With no command, it opens the TUI."""
+
+
+def main() -> None:
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that partial files and workspaces are removed
+        signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
+    commands(prog_name="edgekit")

@@ -1,0 +1,190 @@
+"""Commands that fetch, make and describe model files."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edgekit.cli import options
+from edgekit.cli.output import progress_bars, say, say_fields, say_json
+from edgekit.display import counted, file_size, memory_size
+from edgekit.errors import RefusedError
+
+if TYPE_CHECKING:
+    from edgekit.model.header import Header
+    from edgekit.quant.quantize import Quantized
+
+
+@click.command()
+@click.argument("model")
+@options.as_json
+@options.text_only
+def pull(model: str, as_json: bool) -> None:
+    """Download a model, and make it the default.
+
+    MODEL is a catalog name: frognano, nanbeige or smollm2. Add a type, as in frognano:IQ2_M, or get the best file
+    that fits this machine.
+    """
+    from edgekit.engine.engine import this_machine
+    from edgekit.install import install
+    from edgekit.model import catalog
+    from edgekit.model.header import read_header
+
+    named = catalog.lookup(model)
+    if named is None:
+        raise RefusedError(f"{model} is not in the catalog. Choose from {', '.join(catalog.entries())}.")
+    entry, file_type = named
+    file_type = file_type or entry.recommended_type(this_machine().budget_bytes)
+    size = file_size(entry.download_bytes(file_type))
+    click.echo(f"{entry.title} {file_type}: {size} to download. Licence: {entry.licence}.\n{entry.note}", err=True)
+    with progress_bars() as on_progress:
+        path = install(entry, file_type, on_progress)
+    if as_json:
+        say_json(_file_json(read_header(path)))
+    else:
+        say(f"The default model is now {path}")
+
+
+@click.command()
+@click.argument("source")
+@options.output
+@click.option(
+    "--type",
+    "file_type",
+    type=click.Choice(["F16", "BF16", "F32"], case_sensitive=False),
+    default="F16",
+    help="Type of the weight matrices; F16 unless given.",
+)
+@options.as_json
+@options.text_only
+def convert(source: str, output: Path, force: bool, file_type: str, as_json: bool) -> None:
+    """Convert a safetensors checkpoint to GGUF.
+
+    SOURCE is a checkpoint folder, a hub id or a catalog name.
+    """
+    from edgekit.quant import convert as converter
+
+    with progress_bars() as on_progress:
+        result = converter.convert(source, output, file_type=file_type, overwrite=force, on_progress=on_progress)
+    if as_json:
+        say_json(_file_json(result.header) | {"dropped": result.dropped})
+        return
+    say(_wrote(result.header))
+    for kind, count in result.dropped.items():
+        say(f"Left out {counted(count, f'{kind} tensor')}.")
+
+
+@click.command()
+@click.argument("source")
+@options.output
+@click.option("--type", "file_type", required=True, metavar="TYPE", help="From Q8_0 and Q4_K_M down to IQ2_M.")
+@click.option("--calibration", type=options.UserPath(), metavar="FILE", help="UTF-8 text to use instead of edgekit's.")
+@options.as_json
+@options.text_only
+def quantize(source: str, output: Path, force: bool, file_type: str, calibration: Path | None, as_json: bool) -> None:
+    """Calibrate and quantize a model.
+
+    SOURCE is an unquantized GGUF, a checkpoint folder, a hub id or a catalog name.
+    """
+    from edgekit.quant import quantize as quantizer
+
+    with progress_bars() as on_progress:
+        result = quantizer.quantize(
+            source, output, file_type, calibration=calibration, overwrite=force, on_progress=on_progress
+        )
+    if as_json:
+        fallbacks = [asdict(fallback) for fallback in result.fallbacks]
+        say_json(_file_json(result.header) | {"fallbacks": fallbacks, "uncalibrated": result.uncalibrated})
+        return
+    say(_wrote(result.header))
+    say(f"Weights by type: {_shares(result.header)}")
+    for line in _departures(result):
+        say(line)
+
+
+@click.command()
+@click.argument("model")
+@options.as_json
+@options.text_only
+def inspect(model: str, as_json: bool) -> None:
+    """Describe a model from its header.
+
+    MODEL is a GGUF file or a catalog name.
+    """
+    from edgekit.model import store
+    from edgekit.model.header import read_header
+    from edgekit.model.shape import read_shape
+    from edgekit.profiles.memory import cache_bytes
+
+    header = read_header(store.resolve(model))
+    shape = read_shape(header)
+    attending = sum(layer.cache_values > 0 for layer in shape.layers)
+    per_token = cache_bytes(shape.layers, 1, "f16")
+    state = sum(layer.state_bytes for layer in shape.layers)
+    if as_json:
+        facts = {
+            "layers": len(shape.layers),
+            "attention_layers": attending,
+            "vocabulary": shape.vocabulary,
+            "trained_context": shape.trained_context,
+            "kv_bytes_per_token": per_token,
+            "recurrent_bytes": state,
+            "has_chat_template": bool(header.chat_template),
+        }
+        say_json(_file_json(header) | facts)
+        return
+    say_fields(
+        {
+            "Name": header.name,
+            "File": f"{header.path} ({file_size(header.file_bytes)})",
+            "Architecture": f"{header.architecture}, {counted(len(shape.layers), 'layer')}, {attending} with a cache",
+            "Parameters": f"{header.parameters:,}",
+            "Type": f"{header.file_type}, {_bits(header)}",
+            "Weights": _shares(header),
+            "Vocabulary": counted(shape.vocabulary, "token"),
+            "Longest context": counted(shape.trained_context, "token"),
+            "Cache (f16)": f"{per_token / 1024:g} KiB a token" + (f", and {memory_size(state)} of state" if state else ""),
+            "Chat template": "yes" if header.chat_template else "none, so the agent cannot use this file",
+        }
+    )
+
+
+def _file_json(header: "Header") -> dict[str, Any]:
+    return {
+        "path": str(header.path),
+        "name": header.name,
+        "architecture": header.architecture,
+        "type": header.file_type,
+        "bytes": header.file_bytes,
+        "parameters": header.parameters,
+        "tensors": {tensor.name: tensor.type for tensor in header.tensors},
+    }
+
+
+def _wrote(header: "Header") -> str:
+    return f"Wrote {header.path}: {header.file_type}, {file_size(header.file_bytes)}, {_bits(header)}. It loads."
+
+
+def _bits(header: "Header") -> str:
+    return f"{8 * sum(header.bytes_by_type.values()) / header.parameters:.2f} bits a weight"
+
+
+def _shares(header: "Header") -> str:
+    return ", ".join(f"{kind} {file_size(size)}" for kind, size in header.bytes_by_type.items())
+
+
+def _departures(result: "Quantized") -> Iterator[str]:
+    """Each tensor that did not get the type's usual choice, grouped by cause."""
+    causes: dict[str, list[str]] = {}
+    for f in result.fallbacks:
+        cause = f"fell back from {f.wanted} to {f.used}: {f.columns:,} columns do not divide into blocks of {f.block}"
+        causes.setdefault(cause, []).append(f.tensor)
+    if result.uncalibrated:
+        causes["got a larger type: the model did not run them in calibration"] = list(result.uncalibrated)
+    for cause, names in causes.items():
+        roles = Counter(name.removesuffix(".weight").rpartition(".")[2] for name in names)
+        yield f"{counted(len(names), 'tensor')} {cause}."
+        yield "  " + ", ".join(f"{role} ({count})" for role, count in roles.items())

@@ -1,0 +1,78 @@
+"""The agent's events as plain lines in a terminal or a log."""
+
+import shlex
+import sys
+from textwrap import indent
+
+import click
+
+from edgekit.agent import describe, events
+from edgekit.display import counted, printable
+
+
+class Transcript:
+    def __init__(self, plan_summary: str) -> None:
+        self._plan_summary = plan_summary
+        self._streaming: type[events.Event] | None = None  # the kind of text on the unfinished line
+        self._shows_prefill = False
+        self._draft = ""
+
+    def show(self, event: events.Event) -> None:
+        self._clear_prefill()
+        match event:
+            case events.Start():
+                self._line(f"{event.model} {event.file_type}: {self._plan_summary}. Sandbox: {event.sandbox}.\n")
+            case events.Prefill() if sys.stderr.isatty():
+                click.echo(f"Reading {event.done:,} of {event.total:,} tokens", nl=False, err=True)
+                self._shows_prefill = True
+            case events.Reasoning() | events.Text():
+                self._stream(event)
+            case events.CallDraft():
+                self._draft += event.text
+            case events.ToolCall():
+                self._draft = ""
+                self._line(f"> {describe.call_title(event)}", bold=True)
+                for line in describe.call_body(event):
+                    self._line(f"  {line}", fg="green" if line.startswith("+") else "red")
+            case events.ToolResult():
+                self._line(indent(event.output.rstrip(), "  ") + "\n", fg="red" if event.is_error else None)
+            case events.Notice():
+                # A call that did not run is shown as the model wrote it.
+                self._line(f"{self._draft}\n! {event.text}\n".lstrip(), fg="yellow")
+                self._draft = ""
+            case events.Changes():
+                self._changes(event)
+            case events.Done():
+                self._line(f"{event.message} ({describe.speeds(event)})", fg=None if event.reason == "finished" else "red")
+
+    def _changes(self, changes: events.Changes) -> None:
+        self._line("")
+        if changes.left_out:
+            self._line(describe.left_out_line(changes.left_out))
+        if not changes.files:
+            self._line("No files changed.")
+            return
+        self._line(f"{counted(len(changes.files), 'file')} changed:", bold=True)
+        for change in changes.files:
+            self._line(f"  {describe.file_line(change)}")
+        if changes.applied:
+            self._line("The changes are applied to your files.")
+        elif changes.patch:
+            self._line(f"Your files are untouched. Review the patch, then run: git apply {shlex.quote(changes.patch)}")
+
+    def _stream(self, event: events.Reasoning | events.Text) -> None:
+        if self._streaming not in (None, type(event)):
+            click.echo("\n")
+        self._streaming = type(event)
+        click.secho(printable(event.text), nl=False, dim=isinstance(event, events.Reasoning))
+
+    def _line(self, text: str, *, fg: str | None = None, bold: bool = False) -> None:
+        if self._streaming:
+            click.echo()
+            self._streaming = None
+        click.secho(printable(text), fg=fg, bold=bold)
+
+    def _clear_prefill(self) -> None:
+        if self._shows_prefill:
+            click.echo("\r\x1b[K", nl=False, err=True)
+            self._shows_prefill = False
