@@ -11,3 +11,8 @@ class RefusedError(EdgekitError):
     """The input cannot be used; nothing was changed."""
 
     exit_code = 2
+
+
+def from_system(error: OSError) -> EdgekitError:
+    place = f"{error.filename}: " if error.filename else ""
+    return EdgekitError(f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space.")

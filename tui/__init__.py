@@ -1,0 +1,1 @@
+"""The terminal interface. It shows agent events and holds no agent logic."""

@@ -1,6 +1,5 @@
 """The `edgekit` command. Heavy imports happen inside each command, so that `--help` is quick."""
 
-import os
 import signal
 import sys
 from typing import Any, NoReturn
@@ -9,7 +8,7 @@ import click
 
 from edgekit.cli import agent, files, hardware
 from edgekit.display import printable
-from edgekit.errors import EdgekitError
+from edgekit.errors import EdgekitError, from_system
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -29,8 +28,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on it
         except OSError as error:
-            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-            _fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space.", 1)
+            _fail(str(from_system(error)), 1)
         except KeyboardInterrupt:
             _fail("Interrupted.", _INTERRUPTED)
 

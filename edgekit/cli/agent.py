@@ -65,6 +65,8 @@ def tui(model: str | None, patch: Path | None, **given: Any) -> None:
         kept = app.close_session()
     if kept:
         say(f"The changes that you did not apply are saved in {kept}")
+    if app.return_value:
+        raise app.return_value
     sys.exit(app.return_code)
 
 
