@@ -80,7 +80,7 @@ class Backend:
         self.stop()
         if self.session:
             self.session.engine.kill()
-        futures.wait([self._submit(lambda: self.session and self.session.close())], _CLOSING_SECONDS)
+        futures.wait([self._submit(lambda: self.session.close() if self.session else None)], _CLOSING_SECONDS)
         return self.session.patch_file if self.session else None
 
     def _submit(self, job: Callable[[], Result]) -> futures.Future[Result]:

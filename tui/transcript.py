@@ -31,7 +31,9 @@ class Transcript(VerticalScroll, can_focus=False):
                 while self._drafts:  # a call that does not run stays as the model wrote it
                     self._drafts.pop().remove()
                 body = map(diff_line, _abridged(describe.call_body(event)))
-                self._add(Static(Content("\n").join([plain(describe.call_title(event), "bold"), *body]), classes="call"))
+                self._add(
+                    Static(Content("\n").join([plain(describe.call_title(event), "bold"), *body]), classes="call")
+                )
             case events.ToolResult():
                 lines = _abridged(event.output.rstrip().split("\n"))
                 self.say("\n".join(lines), "result failed" if event.is_error else "result")
@@ -42,10 +44,14 @@ class Transcript(VerticalScroll, can_focus=False):
                 self._changes(event)
             case events.Done():
                 self._drafts.clear()
-                self.say(f"{event.message} ({describe.speeds(event)})", "note" if event.reason == "finished" else "warning")
+                self.say(
+                    f"{event.message} ({describe.speeds(event)})", "note" if event.reason == "finished" else "warning"
+                )
 
     def _changes(self, changes: events.Changes) -> None:
-        lines = [f"{counted(len(changes.files), 'file')} changed, not yet applied:" if changes.files else "No files changed."]
+        lines = [
+            f"{counted(len(changes.files), 'file')} changed, not yet applied:" if changes.files else "No files changed."
+        ]
         lines += _abridged([f"  {describe.file_line(change)}" for change in changes.files])
         if changes.left_out:
             lines.append(describe.left_out_line(changes.left_out))

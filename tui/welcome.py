@@ -93,7 +93,9 @@ class WelcomeScreen(Screen[Path]):
         self._choices.disabled = self._bar.display = True
         self._stage.show("Connecting to huggingface.co...")
         self._bar.update(total=None)
-        job = partial(install, catalog.entries()[name], self._file_types[name], self._backend.relay(self._show_progress))
+        job = partial(
+            install, catalog.entries()[name], self._file_types[name], self._backend.relay(self._show_progress)
+        )
         try:
             self.dismiss(await self._backend.run(job))
         except EdgekitError as error:

@@ -86,7 +86,9 @@ class FileTools:
             folder, parts = self._copy, parts[len(self._visible_root.parts) :]
         if not folder.is_dir():
             raise NotADirectoryError(f"{path} is not a folder.")
-        names = sorted(self._relative(file) for file in _walk(folder) if _matches(file.relative_to(folder).parts, parts))
+        names = sorted(
+            self._relative(file) for file in _walk(folder) if _matches(file.relative_to(folder).parts, parts)
+        )
         shown = "\n".join(names[:_MOST_MATCHES])
         if len(shown) > self._limit:
             shown = shown[: self._limit].rpartition("\n")[0]

@@ -51,7 +51,9 @@ class PromptedTools:
 
     def system_message(self) -> Message:
         listing = "\n".join(map(_signature, TOOLS.values()))
-        return Message("system", f"{SYSTEM_PROMPT}\n\nTools (? marks an optional argument):\n{listing}\n\n", ("", _HOW_TO_CALL))
+        return Message(
+            "system", f"{SYSTEM_PROMPT}\n\nTools (? marks an optional argument):\n{listing}\n\n", ("", _HOW_TO_CALL)
+        )
 
     def results(self, outputs: Sequence[str]) -> list[Message]:
         return [Message("user", "\n\n".join(outputs), ("<tool_response>\n", "\n</tool_response>"))]

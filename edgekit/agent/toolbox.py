@@ -17,7 +17,12 @@ _LONGEST_OUTPUT = 20_000
 
 class Toolbox:
     def __init__(
-        self, copy: Path, sandbox: Sandbox, context: int, after_change: Callable[[], None], approve: Approve | None = None
+        self,
+        copy: Path,
+        sandbox: Sandbox,
+        context: int,
+        after_change: Callable[[], None],
+        approve: Approve | None = None,
     ) -> None:
         # In characters: about a seventh of the window, at 3.5 characters a token.
         self._limit = min(_LONGEST_OUTPUT, context // 2)

@@ -146,7 +146,8 @@ def inspect(model: str, as_json: bool) -> None:
             "Weights": _shares(header),
             "Vocabulary": counted(shape.vocabulary, "token"),
             "Longest context": counted(shape.trained_context, "token"),
-            "Cache (f16)": f"{per_token / 1024:g} KiB a token" + (f", and {memory_size(state)} of state" if state else ""),
+            "Cache (f16)": f"{per_token / 1024:g} KiB a token"
+            + (f", and {memory_size(state)} of state" if state else ""),
             "Chat template": "yes" if header.chat_template else "none, so the agent cannot use this file",
         }
     )

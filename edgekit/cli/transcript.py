@@ -43,7 +43,9 @@ class Transcript:
             case events.Changes():
                 self._changes(event)
             case events.Done():
-                self._line(f"{event.message} ({describe.speeds(event)})", fg=None if event.reason == "finished" else "red")
+                self._line(
+                    f"{event.message} ({describe.speeds(event)})", fg=None if event.reason == "finished" else "red"
+                )
 
     def _changes(self, changes: events.Changes) -> None:
         self._line("")

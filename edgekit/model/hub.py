@@ -38,7 +38,7 @@ def download_if_present(repository: str, file_name: str, on_progress: OnProgress
             super().__init__(total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO())
 
         def display(self, *_args: Any, **_options: Any) -> None:
-            if (self.total or 0) > 5e6:  # small files would only flash by
+            if self.total and self.total > 5e6:  # small files would only flash by
                 on_progress(Progress(f"Downloading {file_name}", self.n, self.total))
 
         def update_transfer(self, *_args: Any, **_options: Any) -> None:

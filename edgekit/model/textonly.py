@@ -7,7 +7,8 @@ from pathlib import Path
 from edgekit.errors import RefusedError
 
 _MEDIA_SIGNATURE = re.compile(
-    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|BM.{4}\x00{4}|RIFF.{4}(WEBP|AVI )|\x00.{3}ftyp|\x1aE\xdf\xa3",
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|BM.{4}\x00{4}"
+    rb"|RIFF.{4}(WEBP|AVI )|\x00.{3}ftyp|\x1aE\xdf\xa3",
     re.DOTALL,
 )
 _MEDIA_SUFFIX = r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|heic|avif|mp4|mov|mkv|webm|avi)"

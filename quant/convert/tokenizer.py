@@ -14,7 +14,7 @@ from edgekit.quant.convert.source import Source
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?"
 _SPACES = r"]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 # llama.cpp knows each way of splitting text by a name. A wrong one spoils every prompt silently, so none is guessed.
-PRE_TOKENIZERS = {
+PRE_TOKENIZERS: dict[tuple[str | None, ...], str] = {
     ("words",): "gpt-2",
     ("digits", "words"): "smollm",
     (_CONTRACTIONS + r"\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}" + _SPACES, "bytes"): "llama-bpe",

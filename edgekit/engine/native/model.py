@@ -101,7 +101,7 @@ class Context:
 
     def rewind_for(self, prompt: Sequence[int]) -> None:
         """Keep as much of the cache as `prompt` starts with, leaving at least one token to evaluate."""
-        shared = len(os.path.commonprefix([self.tokens, list(prompt[:-1])]))
+        shared = len(os.path.commonprefix([self.tokens, list(prompt[:-1])]))  # noqa: RUF071 (not paths)
         if shared == len(self.tokens):
             return
         if llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(self.handle), 0, shared, -1):
