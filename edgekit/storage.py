@@ -12,8 +12,13 @@ from edgekit.display import file_size
 from edgekit.errors import EdgekitError, RefusedError
 
 
+def user_path(text: str | Path) -> Path:
+    """With its ~ expanded, which the shell does not do in --repo=~/x."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own method raises on an unknown user)
+
+
 def home() -> Path:
-    return Path(os.environ.get("EDGEKIT_HOME") or platformdirs.user_data_dir("edgekit")).expanduser().absolute()
+    return user_path(os.environ.get("EDGEKIT_HOME") or platformdirs.user_data_dir("edgekit")).absolute()
 
 
 def check_output(path: Path, *, overwrite: bool) -> None:

@@ -89,7 +89,7 @@ def _read_calibration(path: Path) -> str:
 
 @contextmanager
 def _unquantized(source: str, output: Path, on_progress: OnProgress) -> Iterator[Header]:
-    path = Path(source).expanduser()
+    path = storage.user_path(source)
     if not path.is_file():
         checkpoint = open_checkpoint(source, on_progress)
         with storage.scratch_beside(output, "f16") as converted:

@@ -1,6 +1,5 @@
 """The first start: get a model."""
 
-import os
 import shlex
 from contextlib import suppress
 from functools import partial
@@ -14,6 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, ProgressBar
 from textual.widgets.option_list import Option
 
+from edgekit import storage
 from edgekit.display import file_size
 from edgekit.engine.engine import this_machine
 from edgekit.errors import EdgekitError
@@ -120,4 +120,4 @@ def _typed_path(text: str) -> Path:
     with suppress(ValueError):
         if not Path(text).exists() and len(words := shlex.split(text)) == 1:
             text = words[0]
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises on an unknown user)
+    return storage.user_path(text)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from edgekit import storage
 from edgekit.model import textonly
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -17,7 +18,7 @@ class UserPath(click.ParamType[Path]):
     name = "path"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        return Path(value).expanduser()  # the shell leaves the ~ of --repo=~/x alone
+        return storage.user_path(value)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:

@@ -18,7 +18,7 @@ def resolve(reference: str | None) -> Path:
     """A GGUF path, a catalog name, or None for the default model."""
     if reference is None:
         return _default()
-    path = Path(reference).expanduser()
+    path = storage.user_path(reference)
     named = None if path.is_file() else catalog.lookup(reference)
     if named is None:
         if not path.exists():

@@ -15,7 +15,10 @@ _MEDIA_SUFFIX = r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|heic|avif|mp4|mov|mkv|webm|a
 _INLINE_MEDIA = re.compile(r"data:(?:image|video)/[\w.+-]+;base64,[A-Za-z0-9+/]{16}", re.IGNORECASE)
 _ATTACHED_MEDIA = re.compile(rf"(?:^|\s)@(\S+{_MEDIA_SUFFIX})(?![\w/]|\.\w)", re.IGNORECASE)
 # Terminals paste a dropped file as its absolute path, quoted or with escaped spaces.
-_DROPPED_MEDIA = re.compile(rf"""['"]?((?:file://|~)?/(?:[^\n'"]+){_MEDIA_SUFFIX})['"]?""", re.IGNORECASE)
+_DROPPED_MEDIA = re.compile(
+    rf"""(?P<quote>['"])?(?P<path>(?:file://|~)?/(?(quote).+|(?:\\ |\S)+){_MEDIA_SUFFIX})(?(quote)(?P=quote))""",
+    re.IGNORECASE,
+)
 
 
 def refusal(subject: str, next_step: str) -> RefusedError:
@@ -62,4 +65,4 @@ def check_message(content: object) -> None:
     if attached := _ATTACHED_MEDIA.search(content):
         raise refusal(f"{attached[1]} is an image or a video", next_step)
     if dropped := _DROPPED_MEDIA.fullmatch(content.strip()):
-        raise refusal(f"{dropped[1]} is an image or a video", next_step)
+        raise refusal(f"{dropped['path']} is an image or a video", next_step)

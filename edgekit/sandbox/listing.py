@@ -17,7 +17,7 @@ _NOT_ENVIRONMENTS = tuple(f"--exclude=/{name}/" for name in ENVIRONMENT_NAMES)
 
 
 def check_repository(folder: Path) -> Path:
-    repository = folder.expanduser().resolve()
+    repository = folder.resolve()
     if not repository.is_dir():
         raise RefusedError(f"{folder} is not a folder. Give the project's folder with --repo.")
     if Path.home().resolve().is_relative_to(repository):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from edgekit import storage
 from edgekit.errors import RefusedError
 from edgekit.model import catalog
 from edgekit.model.header import read_header
@@ -54,7 +55,7 @@ class Source:
 
 
 def locate(reference: str, on_progress: OnProgress) -> Source:
-    path = Path(reference).expanduser()
+    path = storage.user_path(reference)
     if path.is_dir():
         return Source(reference, path, on_progress)
     if path.suffix.lower() in (".safetensors", ".json") and path.exists():

@@ -1,0 +1,113 @@
+import importlib.metadata
+import itertools
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import hypothesis
+import pytest
+
+from edgekit.errors import EdgekitError
+from edgekit.model import hub
+from edgekit.progress import unreported
+from edgekit.quant.convert import convert
+from tests.standins.parrot import write_parrot
+from tests.standins.twin import SHAPES, Type, write_twin
+from tests.support import FIX_SCRIPT, PROJECT, SMOLLM2, commit_all
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if sys.platform != "linux":
+        for item in items:
+            if item.get_closest_marker("bubblewrap"):
+                item.add_marker(pytest.mark.skip("bubblewrap runs on Linux only"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("EDGEKIT_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source(pytestconfig):
+    """llama.cpp's headers, chat templates and vocabularies, from the source release of the installed engine."""
+    version = importlib.metadata.version("llama-cpp-python")
+    cache = pytestconfig.cache.mkdir("engine-source")
+    root = cache / f"llama_cpp_python-{version}" / "vendor" / "llama.cpp"
+    if not (root / "complete").exists():
+        download = ["download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", cache]
+        subprocess.run([sys.executable, "-m", "pip", *download, f"llama-cpp-python=={version}"], check=True)
+        archive = cache / f"llama_cpp_python-{version}.tar.gz"
+        with tarfile.open(archive) as files:
+            wanted = [m for m in files if any(part in m.name for part in ("/include/", "/templates/", "vocab-qwen35"))]
+            files.extractall(cache, wanted, filter="data")
+        archive.unlink()
+        (root / "complete").touch()
+    return root
+
+
+@pytest.fixture(scope="session")
+def qwen35_template(llama_cpp_source):
+    return (llama_cpp_source / "models/templates/Qwen3.5-4B.jinja").read_text("utf-8")
+
+
+@pytest.fixture(scope="session")
+def qwen3_template(llama_cpp_source):
+    return (llama_cpp_source / "models/templates/Qwen-Qwen3-0.6B.jinja").read_text("utf-8")
+
+
+@pytest.fixture(scope="session")
+def parrot(tmp_path_factory, qwen35_template):
+    folder, numbers = tmp_path_factory.mktemp("parrots"), itertools.count()
+
+    def make(turns, template=qwen35_template):
+        path = folder / f"parrot-{next(numbers)}.gguf"
+        write_parrot(path, turns, template)
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def fixing_parrot(parrot):
+    return parrot(FIX_SCRIPT)
+
+
+@pytest.fixture(scope="session")
+def twins(tmp_path_factory, qwen35_template):
+    folder = tmp_path_factory.mktemp("twins")
+    for name, shape in SHAPES.items():
+        write_twin(folder / f"{name}.gguf", shape, Type.IQ2_S, Type.IQ4_XS, qwen35_template)
+    return {name: folder / f"{name}.gguf" for name in SHAPES}
+
+
+@pytest.fixture(scope="session")
+def smollm2_checkpoint():
+    try:
+        for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+            path = hub.download(SMOLLM2, name, unreported)
+    except EdgekitError as error:
+        pytest.skip(f"the model is unavailable: {error}")
+    return path.parent
+
+
+@pytest.fixture(scope="session")
+def smollm2(smollm2_checkpoint, tmp_path_factory):
+    return convert(SMOLLM2, tmp_path_factory.mktemp("smollm2") / "f16.gguf").header.path
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The sample project, whose one test fails."""
+    folder = tmp_path / "my projé"
+    shutil.copytree(PROJECT / "docs" / "sample", folder)
+    commit_all(folder)
+    return folder

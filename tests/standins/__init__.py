@@ -1,0 +1,1 @@
+"""Models made on the spot, for tests that cannot have the real weights."""

@@ -1,0 +1,96 @@
+"""Tiny checkpoints with random weights, saved by transformers, which is then the oracle for them."""
+
+import tokenizers
+import torch
+import transformers
+from tokenizers import pre_tokenizers
+
+from edgekit.quant.quantize import bundled_calibration
+
+VOCABULARY = 640
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+)
+QWEN35_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_COMMON = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 256,
+    "intermediate_size": 512,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 4096,
+}
+
+
+def save_tokenizer(folder, split=QWEN35_SPLIT):
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(tokenizers.Regex(split), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=VOCABULARY - 8,  # real checkpoints pad their embeddings, too
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([bundled_calibration()], trainer)
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>")
+    wrapped.chat_template = TEMPLATE
+    wrapped.save_pretrained(folder)
+
+
+def save_llama(folder, dtype=torch.float32, shard_size="1GB", **overrides):
+    config = transformers.LlamaConfig(**_COMMON | {"num_hidden_layers": 2} | overrides)
+    return _save(transformers.LlamaForCausalLM, config, folder, dtype, shard_size)
+
+
+def save_qwen35(folder):
+    """With vision parts, as FrogNano has, and more value heads than key heads."""
+    text = _COMMON | {
+        "num_hidden_layers": 4,
+        "head_dim": 256,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "linear_key_head_dim": 64,
+        "linear_value_head_dim": 64,
+        "tie_word_embeddings": True,
+        "mtp_num_hidden_layers": 1,
+        "rope_parameters": {
+            "rope_type": "default",
+            "rope_theta": 1e7,
+            "partial_rotary_factor": 0.25,
+            "mrope_section": [11, 11, 10],
+            "mrope_interleaved": True,
+        },
+    }
+    vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 256}
+    config = transformers.Qwen3_5Config(text_config=text, vision_config=vision, tie_word_embeddings=True)
+    return _save(transformers.Qwen3_5ForConditionalGeneration, config, folder, torch.float32, "1GB")
+
+
+def last_logits(model, tokens):
+    with torch.no_grad():
+        return model(input_ids=torch.tensor([tokens])).logits[0, -1].numpy()
+
+
+def _save(model_class, config, folder, dtype, shard_size):
+    torch.manual_seed(0)
+    model = model_class(config).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            # Fresh norms are all alike and fresh attention is almost uniform, which would hide most mistakes.
+            parameter.add_(torch.randn_like(parameter) * (0.2 if parameter.ndim == 1 else 0.06))
+            parameter.copy_(parameter.to(dtype))
+    tables = {name: buffer.clone() for name, buffer in model.named_buffers()}
+    model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
+    model.float()
+    for name, buffer in model.named_buffers():
+        buffer.copy_(tables[name])  # the round trip would have coarsened the rope table
+    save_tokenizer(folder)
+    return model
