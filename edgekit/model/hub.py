@@ -57,11 +57,12 @@ def download_if_present(repository: str, file_name: str, on_progress: OnProgress
             f"{repository} is neither a folder here nor a repository that the hub shows you. Check the name."
         ) from None
     except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+        cause = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__ or error
         # By status, because a mirror's answer lacks the header that marks a missing file.
-        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == HTTPStatus.NOT_FOUND:
+        if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == HTTPStatus.NOT_FOUND:
             return None
         raise EdgekitError(
-            f"Could not download {file_name} from {repository}: {_first_line(error.__cause__ or error)} "
+            f"Could not download {file_name} from {repository}: {_first_line(cause)} "
             "Check the name and your connection, or use a copy on disk."
         ) from None
 
