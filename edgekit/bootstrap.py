@@ -88,6 +88,7 @@ class Environment:
         self._folder = project / ".venv"
         self._record = self._folder / "edgekit-setup.json"
         self._log = self._folder / "edgekit-setup.log"
+        self._variables = dict(os.environ)
         self._done: dict[str, str] = json.loads(self._record.read_bytes()) if self._record.exists() else {}
 
     def create(self) -> None:
@@ -129,8 +130,8 @@ class Environment:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         jobs = max(1, min(cores, memory // _BYTES_PER_COMPILER))
         backend = BACKENDS[name]
-        os.environ["CMAKE_ARGS"] = f"-DLLAVA_BUILD=OFF {backend.cmake_flags} {os.environ.get('CMAKE_ARGS', '')}".strip()
-        os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(jobs))
+        self._variables["CMAKE_ARGS"] = f"-DLLAVA_BUILD=OFF {backend.cmake_flags} {os.environ.get('CMAKE_ARGS', '')}"
+        self._variables.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(jobs))
         minutes = 1 + _CPU_BUILD_CORE_MINUTES * backend.slowdown // jobs
         others = "" if name == "cpu" else ", or try `make setup BACKEND=cpu`"
         title = f"Compiling llama.cpp for {name}; this takes about {minutes} minutes, once"
@@ -144,7 +145,7 @@ class Environment:
         print(f"{title}... ", end="", flush=True)
         started = monotonic()
         with self._log.open("wb") as log:
-            failed = subprocess.run(argv, cwd=self._project, stdout=log, stderr=log).returncode
+            failed = subprocess.run(argv, cwd=self._project, env=self._variables, stdout=log, stderr=log).returncode
         if failed:
             ending = "\n".join(self._log.read_text("utf-8", "replace").splitlines()[-20:])
             raise SetupError(f"failed.\n{ending}\n\nThe whole log is in {self._log}. {next_step}")

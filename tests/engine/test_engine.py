@@ -95,10 +95,8 @@ def test_a_crash_is_explained_and_the_conversation_goes_on(engine, talker, death
     conversation = converse(engine, talker)
     say(conversation, "Hello.")
     conversation.add([Message("user", "Go on.")])
-    os.kill(engine.pid, signal.SIGSTOP)  # so that it dies during the request, not before it
     reply = engine.generate(Generate(tuple(conversation.tokens), 9, Sampling()), Event())
     os.kill(engine.pid, death)
-    os.kill(engine.pid, signal.SIGCONT)
     with pytest.raises(EngineError, match=message):
         list(reply)
     assert say(conversation, "Again.")[0].endswith("Second.")

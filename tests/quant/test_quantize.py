@@ -43,8 +43,8 @@ def test_every_type_is_made_and_still_resembles_the_model(llama_f16, tmp_path, t
     result = quantize(str(llama_f16), tmp_path / "q.gguf", file_type.lower(), calibration=text)
     assert (result.header.file_type, result.fallbacks, result.uncalibrated) == (file_type, (), ())
     assert result.header.file_bytes < 0.6 * llama_f16.stat().st_size
-    error = relative_error(engine_logits(result.header.path), engine_logits(llama_f16))
-    assert error < (0.05 if file_type == "Q8_0" else 1)  # unrelated scores would give 1.4
+    error = relative_error(engine_logits(result.header.path, [7]), engine_logits(llama_f16, [7]))
+    assert error < (0.05 if file_type == "Q8_0" else 0.9)  # unrelated scores would give 1.4
 
 
 def test_a_hybrid_checkpoint_goes_straight_to_iq2_m_with_progress(tmp_path):

@@ -5,7 +5,7 @@ import os
 import re
 
 import llama_cpp
-from gguf import GGMLQuantizationType
+from gguf import QK_K, GGMLQuantizationType
 
 from edgekit.engine.native import log
 from edgekit.engine.protocol import Fallback, Quantize
@@ -57,7 +57,18 @@ def quantize(request: Quantize, on_progress: OnProgress) -> tuple[Fallback, ...]
         if llama_cpp.llama_model_quantize(*paths, ctypes.byref(parameters)):
             raise log.failure("quantize the model", "Check the free disk space, and that the source is whole.")
     on_progress(Progress("Quantizing", total, total))
-    return tuple(
-        Fallback(name, int(columns), int(block), wanted.upper(), used.upper())
+    logged = {
+        name: Fallback(name, int(columns), int(block), wanted.upper(), used.upper())
         for name, columns, block, wanted, used in _FALLBACK.findall("".join(lines))
-    )
+    }
+    return tuple((_head_fallback(request) | logged).values())
+
+
+def _head_fallback(request: Quantize) -> dict[str, Fallback]:
+    """llama.cpp does not log this one."""
+    tensors = {tensor.name: tensor for tensor in read_header(request.output).tensors}
+    head = tensors.get("output.weight") or tensors["token_embd.weight"]
+    if request.file_type == "Q8_0" or head.shape[0] % QK_K == 0:
+        return {}
+    wanted = "Q5_K" if request.file_type in ("IQ2_M", "IQ3_XXS") else "Q6_K"
+    return {head.name: Fallback(head.name, head.shape[0], QK_K, wanted, head.type)}
