@@ -4,6 +4,8 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent import futures
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -85,7 +87,8 @@ class Backend:
 
     def _submit(self, job: Callable[[], Result]) -> futures.Future[Result]:
         future: futures.Future[Result] = futures.Future()
-        self._jobs.put((job, future))
+        # Textual finds the app through context variables, also in callbacks that the job schedules.
+        self._jobs.put((partial(copy_context().run, job), future))
         return future
 
     def _serve(self) -> None:
