@@ -4,9 +4,11 @@ import shlex
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.screen import Screen
@@ -28,6 +30,8 @@ _LOCAL = "local"
 
 
 class WelcomeScreen(Screen[Path]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,up", "back_to_choices", show=False)]
+
     def __init__(self, backend: Backend, problem: str) -> None:
         super().__init__()
         self._backend = backend
@@ -41,7 +45,7 @@ class WelcomeScreen(Screen[Path]):
 
     def compose(self) -> ComposeResult:
         self._path.display = self._bar.display = False
-        yield Plain("edgekit needs a model. Once it has one, it works offline.", id="title")
+        yield Plain("edgekit needs a model. Once it has one, it works offline. Choose with ↑, ↓ and Enter.", id="title")
         with VerticalScroll(can_focus=False):
             yield from (self._machine, self._choices, self._path, self._stage, self._bar, self._problem)
         yield Footer()
@@ -57,11 +61,16 @@ class WelcomeScreen(Screen[Path]):
         self._choices.add_options(
             [
                 self._download_option(catalog.DEFAULT_MODEL, machine.budget_bytes, " (recommended)"),
+                None,
                 _option(_LOCAL, "Use a GGUF file on this machine", "Nothing is downloaded."),
+                None,
                 self._download_option(catalog.SMOKE_TEST_MODEL, machine.budget_bytes),
             ]
         )
         self._choices.highlighted = 0
+        self._choices.focus()
+
+    def action_back_to_choices(self) -> None:
         self._choices.focus()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:

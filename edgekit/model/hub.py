@@ -68,4 +68,6 @@ def download_if_present(repository: str, file_name: str, on_progress: OnProgress
 
 
 def _first_line(error: BaseException) -> str:
+    if isinstance(error, errors.HfHubHTTPError):
+        return f"the hub answered {error.response.status_code} {error.response.reason_phrase}."
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."
