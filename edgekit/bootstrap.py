@@ -153,7 +153,9 @@ class Environment:
 
     def _note(self, **steps: str) -> None:
         self._done |= steps
-        self._record.write_text(json.dumps(self._done), "utf-8")
+        partial = self._record.with_suffix(".partial")
+        partial.write_text(json.dumps(self._done), "utf-8")
+        partial.replace(self._record)
 
 
 def _output(*argv: str) -> str:

@@ -9,7 +9,7 @@ from textual import work
 from textual.app import App
 from textual.binding import Binding, BindingType
 
-from edgekit.agent.session import Options
+from edgekit.agent.session import Options, Session
 from edgekit.errors import EdgekitError
 from edgekit.model import store
 from edgekit.tui.backend import Backend
@@ -38,9 +38,9 @@ class EdgekitApp(App[EdgekitError]):
         await self.push_screen(self.chat)
         self._start()
 
-    def close_session(self) -> Path | None:
-        """Returns where the unapplied changes are saved, if there are any."""
-        return self.backend.close()
+    def close_session(self) -> Session | None:
+        self.backend.close()
+        return self.backend.session
 
     def action_ask_to_quit(self) -> None:
         if selected := self.screen.get_selected_text():

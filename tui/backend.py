@@ -76,14 +76,12 @@ class Backend:
     def stop(self) -> None:
         self._stop.set()
 
-    def close(self) -> Path | None:
-        """Returns where the unapplied changes are saved, if there are any."""
+    def close(self) -> None:
         self._closing = True
         self.stop()
         if self.session:
             self.session.engine.kill()
         futures.wait([self._submit(lambda: self.session.close() if self.session else None)], _CLOSING_SECONDS)
-        return self.session.patch_file if self.session else None
 
     def _submit(self, job: Callable[[], Result]) -> futures.Future[Result]:
         future: futures.Future[Result] = futures.Future()

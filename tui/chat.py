@@ -14,6 +14,7 @@ from textual.widgets import Footer
 from edgekit.agent import events
 from edgekit.agent.session import Session, check_task
 from edgekit.display import counted
+from edgekit.engine.conversation import ContextFullError
 from edgekit.errors import EdgekitError
 from edgekit.progress import Progress
 from edgekit.tui.approval import ApprovalScreen
@@ -23,6 +24,7 @@ from edgekit.tui.transcript import Transcript
 from edgekit.tui.widgets import Plain, Prompt
 
 _STOPPING = "Stopping..."
+_START_AFRESH = "Ctrl+N empties the context, and keeps the changes made so far."
 
 
 class ChatScreen(Screen[None]):
@@ -100,8 +102,12 @@ class ChatScreen(Screen[None]):
         self._transcript.say(f"A new conversation.{kept}", "note")
         self._show_status()
 
+    def action_review(self) -> None:
+        self._set_busy(True)
+        self._review()
+
     @work
-    async def action_review(self) -> None:
+    async def _review(self) -> None:
         session = self._session
         files = counted(len(session.patch.files), "file")
         decision = await self.app.push_screen_wait(ReviewScreen(session.patch))
@@ -114,11 +120,11 @@ class ChatScreen(Screen[None]):
                 self._transcript.say(f"Discarded the changes to {files}.", "note")
         except EdgekitError as error:
             self._transcript.say(f"{error} The patch is saved in {session.patch_file}", "error")
-        self.refresh_bindings()
+        self._set_busy(False)
 
     @work
     async def _work_on(self, task: str) -> None:
-        started = False
+        started = changed = False
         try:
             check_task(task)
             self._transcript.say(task, "task")
@@ -129,14 +135,16 @@ class ChatScreen(Screen[None]):
                 self._show(event)
         except EdgekitError as error:
             self._transcript.say(str(error), "error")
+            if isinstance(error, ContextFullError):
+                self._transcript.say(_START_AFRESH, "note")
             if not started:  # give the refused text back, to be reworded
                 self._prompt.insert(task, (0, 0))
         else:
-            # Not over a message that is being typed.
-            if self._session.patch.files and self._session.patch != before and not self._prompt.text:
-                self.action_review()
+            changed = bool(self._session.patch.files) and self._session.patch != before
         self._activity.show("")
         self._set_busy(False)
+        if changed and not self._prompt.text:  # not over a message that is being typed
+            self.action_review()
 
     def _show(self, event: events.Event) -> None:
         self._transcript.show(event)
@@ -151,6 +159,8 @@ class ChatScreen(Screen[None]):
                 self._show_activity(f"Running {event.name}")
             case events.Step():
                 self._show_status(event)
+            case events.Done(reason="context_full"):
+                self._transcript.say(_START_AFRESH, "note")
 
     def _show_activity(self, doing: str) -> None:
         if self._activity.text not in (_STOPPING, f"{doing}..."):

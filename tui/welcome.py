@@ -85,7 +85,7 @@ class WelcomeScreen(Screen[Path]):
     @work
     async def on_input_submitted(self, event: Input.Submitted) -> None:
         try:
-            header = await self._backend.run(partial(read_header, _typed_path(event.value)))
+            header = await self._backend.run(lambda: read_header(_typed_path(event.value)))
         except EdgekitError as error:
             self._problem.show(str(error))
         else:

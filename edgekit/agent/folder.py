@@ -42,6 +42,8 @@ class SessionFolder:
 
 def check_patch_destination(path: Path) -> None:
     """An earlier patch may be replaced; any other file may not."""
+    if str(path) == "-":
+        raise RefusedError("--patch writes a file, not stdout. Give it a file name.")
     storage.check_output(path, overwrite=True)
     if path.exists():
         with path.open("rb") as file:

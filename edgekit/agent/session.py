@@ -1,5 +1,6 @@
 """A model, a workspace and a sandbox, put together: what `run` and the TUI both drive."""
 
+import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -46,7 +47,7 @@ class Options:
     max_steps: int = 150
     thinking: bool = True
     seed: int | None = None
-    patch_copy: Path | None = None  # gets the patch after each task, even an empty one
+    patch_copy: Path | None = None  # kept up to date with the patch, even an empty one
 
 
 def check_task(task: str) -> None:
@@ -83,6 +84,7 @@ class Session:
             self.new_conversation()
             self._resources = resources.pop_all()
         self._copy_is_fresh = True
+        self._working = False
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +95,14 @@ class Session:
     @property
     def patch_file(self) -> Path | None:
         """Where the unapplied changes are saved. The file outlives the session."""
-        return self._folder.patch_file if self.patch.files else None
+        return (self.options.patch_copy or self._folder.patch_file).absolute() if self.patch.files else None
+
+    @property
+    def apply_command(self) -> str | None:
+        """For the user to apply the saved changes later. Run in the wrong folder, git would silently skip them."""
+        repository = self._workspace.repository
+        place = [] if repository == Path.cwd() else ["-C", str(repository)]
+        return shlex.join(["git", *place, "apply", str(self.patch_file)]) if self.patch_file else None
 
     def new_conversation(self) -> None:
         """Empty the context. Unapplied changes stay."""
@@ -107,10 +116,10 @@ class Session:
     def ask(self, task: str, stop: threading.Event | None = None) -> Iterator[Event]:
         """Work on a task. A refused one raises before the first event; otherwise the last event is `Done`."""
         check_task(task)
-        if not self._copy_is_fresh and not self.patch.files:
+        if not self.patch.files and (not self._copy_is_fresh or self._workspace.is_stale()):
             self._workspace.reset()  # picks up what the user has edited since
         self._agent.accept(self._preamble + task)
-        self._preamble, self._copy_is_fresh = "", False
+        self._preamble, self._copy_is_fresh, self._working = "", False, True
         header, usage = self.header, Usage()
         yield events.Start(self._folder.name, header.name, header.file_type, self.sandbox.name, self.plan.as_json())
         try:
@@ -118,12 +127,12 @@ class Session:
             message = _ENDINGS[reason]
         except EdgekitError as error:
             reason, message = "error", str(error)
-        saved = self.patch_file
-        # A run that failed before changing anything must not empty an earlier run's patch.
-        if self.options.patch_copy and (self.patch.files or reason != "error"):
-            saved = self.options.patch_copy.absolute()
-            storage.write_atomically(saved, self.patch.content)
-        yield events.Changes(self.patch.files, self.patch.left_out, str(saved) if saved else None)
+        self._working = False
+        # A run that ended before it could change anything must not empty an earlier run's patch.
+        if reason not in ("error", "cancelled"):
+            self._write_copy()
+        saved = self.patch_file or self.options.patch_copy
+        yield events.Changes(self.patch.files, self.patch.left_out, str(saved.absolute()) if saved else None)
         context_tokens = len(self._agent.conversation.tokens)
         yield events.Done(reason, message, self._folder.name, len(usage.generations), context_tokens, *usage.figures())
 
@@ -134,13 +143,24 @@ class Session:
 
     def discard(self) -> None:
         self._keep(Patch())
+        self._write_copy()
         self._preamble = _DISCARDED
 
     def close(self) -> None:
-        self._resources.close()
+        with self._resources:
+            if self._working:  # perhaps in the middle of a command
+                self._working = False
+                self._save_changes()
 
     def _save_changes(self) -> None:
+        before = self.patch.content
         self._keep(self._workspace.patch())
+        if self.patch.content != before:
+            self._write_copy()
+
+    def _write_copy(self) -> None:
+        if self.options.patch_copy:
+            storage.write_atomically(self.options.patch_copy, self.patch.content)
 
     def _keep(self, patch: Patch) -> None:
         self._folder.save_patch(patch.content)

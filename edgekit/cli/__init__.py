@@ -1,5 +1,6 @@
 """The `edgekit` command. Heavy imports happen inside each command, so that `--help` is quick."""
 
+import os
 import signal
 import sys
 from typing import Any, NoReturn
@@ -18,6 +19,8 @@ class _Commands(click.Group):
         """With no command, the arguments are the TUI's."""
         if not args or (args[0].startswith("-") and args[0] not in (*ctx.help_option_names, "--version")):
             args = ["tui", *args]
+        elif args[0] not in self.commands and (" " in args[0] or os.path.isdir(args[0])):  # noqa: PTH112 (never raises)
+            ctx.fail("No such command. For a task, use `edgekit run TASK`; for a project, `edgekit --repo DIR`.")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgekit.cli import options
-from edgekit.cli.output import progress_bars, say, say_json, warn
+from edgekit.cli.output import progress_bars, say_json, warn
 from edgekit.errors import EdgekitError, RefusedError
 
 if TYPE_CHECKING:
@@ -62,9 +62,7 @@ def tui(model: str | None, patch: Path | None, **given: Any) -> None:
     try:
         app.run()
     finally:
-        kept = app.close_session()
-    if kept:
-        say(f"The changes that you did not apply are saved in {kept}")
+        _point_to_patch(app.close_session())
     if app.return_value:
         raise app.return_value
     sys.exit(app.return_code)
@@ -91,7 +89,8 @@ def run(task: str, model: str | None, patch: Path | None, apply: bool, as_json: 
         check_patch_destination(patch)
     with progress_bars() as on_progress:
         session = Session(store.resolve(model), _session_options(patch, given), on_progress)
-    with session, _stop_on_interrupt() as stop:
+    with ExitStack() as ending, session, _stop_on_interrupt() as stop:
+        ending.callback(_point_to_patch, session)
         for warning in session.warnings:
             warn(warning)
         transcript = Transcript(session.plan.summary)
@@ -102,6 +101,11 @@ def run(task: str, model: str | None, patch: Path | None, apply: bool, as_json: 
             else:
                 transcript.show(event)
     sys.exit(0 if isinstance(event, events.Done) and event.reason == "finished" else 1)
+
+
+def _point_to_patch(session: "Session | None") -> None:
+    if session and session.apply_command:
+        warn(f"The changes are saved, not applied. Review the patch, then run: {session.apply_command}")
 
 
 def _session_options(patch: Path | None, given: dict[str, Any]) -> "Options":

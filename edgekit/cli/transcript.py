@@ -1,6 +1,5 @@
 """The agent's events as plain lines in a terminal or a log."""
 
-import shlex
 import sys
 from textwrap import indent
 
@@ -59,8 +58,6 @@ class Transcript:
             self._line(f"  {describe.file_line(change)}")
         if changes.applied:
             self._line("The changes are applied to your files.")
-        elif changes.patch:
-            self._line(f"Your files are untouched. Review the patch, then run: git apply {shlex.quote(changes.patch)}")
 
     def _stream(self, event: events.Reasoning | events.Text) -> None:
         if self._streaming not in (None, type(event)):

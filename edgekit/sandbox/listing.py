@@ -18,6 +18,8 @@ _NOT_ENVIRONMENTS = tuple(f"--exclude=/{name}/" for name in ENVIRONMENT_NAMES)
 
 def check_repository(folder: Path) -> Path:
     repository = folder.resolve()
+    if ".git" in repository.parts:
+        raise RefusedError(f"{folder} is git's own folder. Give the project's folder with --repo.")
     if not repository.is_dir():
         raise RefusedError(f"{folder} is not a folder. Give the project's folder with --repo.")
     if Path.home().resolve().is_relative_to(repository):
@@ -29,15 +31,19 @@ def check_repository(folder: Path) -> Path:
 
 
 def path_in_repository(folder: Path) -> str | None:
-    """The folder's place in its git repository, such as "" or "src/"; None if no repository covers it."""
-    git = Git(folder)
+    """The folder's place in its git repository, such as "" or "src/"; None if it is in none."""
     try:
-        prefix = git("rev-parse", "--show-prefix").decode(errors="surrogateescape").removesuffix("\n")
+        return Git(folder)("rev-parse", "--show-prefix").decode(errors="surrogateescape").removesuffix("\n")
     except GitError as error:
         if "not a git repository" in error.complaint:
             return None
         raise
-    return None if prefix and git("check-ignore", ".", accept=(0, 1)) else prefix
+
+
+def is_under_git(folder: Path) -> bool:
+    """Not so if the enclosing repository ignores the whole folder."""
+    prefix = path_in_repository(folder)
+    return prefix is not None and not (prefix and Git(folder)("check-ignore", ".", accept=(0, 1)))
 
 
 def list_files(repository: Path) -> list[str]:
@@ -66,7 +72,7 @@ def _files(folder: Path) -> Iterator[str]:
 
 def _listed(folder: Path) -> list[str]:
     listing = ("ls-files", "-z", *_UNTRACKED, *_NOT_ENVIRONMENTS)
-    if path_in_repository(folder) is not None:
+    if is_under_git(folder):
         return list(dict.fromkeys(Git(folder).names(*listing, "--cached")))  # a conflicted file is listed thrice
     with tempfile.TemporaryDirectory() as scratch:  # an empty repository, so that .gitignore files still count
         git = Git(folder, Path(scratch))

@@ -1,15 +1,18 @@
 """The agent's private copy of a repository, and the patch that its changes make."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from edgekit.errors import EdgekitError
+from edgekit.sandbox.backup import restored_on_failure
 from edgekit.sandbox.git import Git, GitError
-from edgekit.sandbox.listing import CACHES, list_files, path_in_repository
+from edgekit.sandbox.interpreter import ENVIRONMENT_NAMES
+from edgekit.sandbox.listing import CACHES, is_under_git, list_files, path_in_repository
 
 _DIFF = ("diff-index", "--cached", "--no-renames", "--no-ext-diff", "--no-textconv")
 _CHECK_IGNORE = ("check-ignore", "--no-index", "-z", "--stdin")
@@ -48,28 +51,29 @@ class Workspace:
     def reset(self) -> None:
         """Drop every change, and copy the user's files as they are now."""
         self.remove()
-        names = list_files(self.repository)
+        self._original = self._stamps()
+        names = list(self._original)
+        self._folders = {folder for name in names for folder in PurePath(name).parents}
         self.copy.mkdir(parents=True)
         for name in names:
             (self.copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(self.repository / name, self.copy / name, follow_symlinks=False)
         git = Git(self.copy, self.copy / ".git")
         git.create()
+        for key in ("user.name", "user.email"):  # so that `git commit` works for the model
+            git("config", key, "agent")
         (self.copy / ".git/info/exclude").write_text("\n".join(CACHES), encoding="utf-8")
         git.names("-c", "core.looseCompression=0", "update-index", "--add", "-z", "--stdin", given=names)
         commit = git("commit-tree", "-m", "Baseline", git("write-tree").decode().strip())
         git("update-ref", "HEAD", commit.decode().strip())
         shutil.copytree(self.copy / ".git", self._baseline)
-        self._original = frozenset(names)
 
     def patch(self) -> Patch:
         """Paths are relative to the top of the user's git repository, which is where `git apply` reads them from."""
         present = set(_files_under(self.copy))
-        new = sorted(name for name in present - self._original if not set(CACHES) & set(name.split("/")))
-        # "./" keeps a name that starts with a colon from being read as a pattern.
-        asked = (f"./{name}" for name in new)
-        ignored = [name[2:] for name in self._git.names(*_CHECK_IGNORE, given=asked, accept=(0, 1))]
-        kept = (present & self._original) | (set(new) - set(ignored))
+        new = sorted(name for name in present - self._original.keys() if not self._is_cache(name))
+        ignored = self._ignored(new)
+        kept = (present & self._original.keys()) | (set(new) - set(ignored))
         gone = set(self._git.names("ls-files", "-z")) - kept
         self._git.names("update-index", "--force-remove", "-z", "--stdin", given=gone)
         self._git.names("update-index", "--add", "--replace", "-z", "--stdin", given=sorted(kept))
@@ -82,14 +86,44 @@ class Workspace:
 
     def apply(self, patch: Patch) -> None:
         """Change the user's files: all of them, or none."""
+        names = [change.path for change in patch.files]
+        git = Git(self.repository, self._baseline)
+        apply = ("apply", "--whitespace=nowarn", f"-p{1 + self._prefix.count('/')}")
+        next_step = "Your copy of that file has changed since the task began. Undo that, or discard and ask again."
         try:
-            strip = f"-p{1 + self._prefix.count('/')}"
-            Git(self.repository, self._baseline)("apply", "--whitespace=nowarn", strip, stdin=patch.content)
+            git(*apply, "--check", stdin=patch.content)
+            next_step = "Clear what is in the way, and apply again."
+            # git deletes every file that it changes before it writes any.
+            with restored_on_failure(self.repository, names, self._folder.with_name("backup")):
+                git(*apply, stdin=patch.content)
         except GitError as error:
-            cause = error.complaint.splitlines()[-1].removeprefix("error: ")
-            raise EdgekitError(
-                f"Nothing was applied ({cause}). If you changed the same lines meanwhile, undo that and apply again."
-            ) from None
+            cause = re.sub("^(error|fatal): ", "", error.complaint.splitlines()[-1])
+            raise EdgekitError(f"Nothing was applied ({cause}). {next_step}") from None
+
+    def is_stale(self) -> bool:
+        """Whether the user's files have changed since they were copied."""
+        return self._stamps() != self._original
+
+    def _stamps(self) -> dict[str, tuple[int, int]]:
+        states = {name: (self.repository / name).lstat() for name in list_files(self.repository)}
+        return {name: (state.st_ctime_ns, state.st_size) for name, state in states.items()}
+
+    def _is_cache(self, name: str) -> bool:
+        """A folder with a cache's name is no cache if the project keeps files in it."""
+        path = PurePath(name)
+        return any(part.name in CACHES and part not in self._folders for part in (path, *path.parents))
+
+    def _ignored(self, names: list[str]) -> list[str]:
+        def by_rules(git: Git, asked: list[str]) -> list[str]:
+            # "./" keeps a name that starts with a colon from being read as a pattern.
+            return [name[2:] for name in git.names(*_CHECK_IGNORE, given=(f"./{n}" for n in asked), accept=(0, 1))]
+
+        ignored = by_rules(self._git, names)
+        ignored += [name for name in names if name.partition("/")[0] in ENVIRONMENT_NAMES and "/" in name]
+        if names and is_under_git(self.repository):  # whose rules may lie outside the copy
+            unlinked = [n for n in names if (parent := (self.repository / n).parent).resolve() == parent]
+            ignored += by_rules(Git(self.repository), unlinked)
+        return sorted(set(ignored))
 
     def remove(self) -> None:
         remove_tree(self._folder)

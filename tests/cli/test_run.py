@@ -97,13 +97,14 @@ def test_an_interrupted_run_keeps_its_patch(parrot, repository, home, ending):
         "--json",
         *UNCONFINED,
     ]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stdout if '"tool_call"' in line and "sleep" in line)
         process.send_signal(ending)
-        process.communicate(timeout=60)
+        _, advice = process.communicate(timeout=60)
     assert process.returncode != 0
-    (saved,) = home.glob("sessions/*/*")
-    assert b"+kept" in saved.read_bytes()
+    assert [path.name for path in home.glob("sessions/*/*")] == ["changes.patch"]
+    subprocess.run(advice.rpartition("then run: ")[2], shell=True, cwd=home, check=True)
+    assert (repository / "note.txt").read_text() == "kept"
 
 
 def test_without_a_sandbox_run_refuses_unless_told(fixing_parrot, repository, tmp_path):

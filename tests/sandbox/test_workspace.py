@@ -122,3 +122,40 @@ def test_the_home_folder_is_not_a_project(repository, monkeypatch):
     monkeypatch.setenv("HOME", str(repository))
     with pytest.raises(RefusedError, match="whole home folder"):
         listing.check_repository(repository.parent)
+
+
+def test_an_apply_that_fails_while_writing_restores_every_file(repository, open_workspace):
+    (repository / ".gitignore").write_text("*.o\n")
+    (repository / "build").mkdir()
+    (repository / "build/x.o").touch()
+    workspace, before = open_workspace(repository), contents(repository)
+    (workspace.copy / "a").mkdir()
+    for name in ("README.md", "a/new.py", "build", "stats.py"):
+        (workspace.copy / name).write_text("the agent's\n")
+    with pytest.raises(EdgekitError, match=r"Nothing was applied.*build.*in the way"):
+        workspace.apply(workspace.patch())
+    assert contents(repository) == before
+    assert not (repository / "a").exists()
+
+
+def test_ignore_rules_above_the_project_count_and_what_is_left_out_is_named(repository, open_workspace):
+    (repository / ".gitignore").write_text(".env\n")
+    (repository / "lib/node_modules").mkdir(parents=True)
+    (repository / "lib/node_modules/a.js").touch()
+    commit_all(repository)
+    workspace = open_workspace(repository / "lib")
+    (workspace.copy / ".venv").mkdir()
+    for name in (".env", ".venv/pyvenv.cfg", "node_modules/b.js"):
+        (workspace.copy / name).write_text("new\n")
+    patch = workspace.patch()
+    assert (patch.files, patch.left_out) == ((), (".env", ".venv/pyvenv.cfg", "node_modules/b.js"))
+
+
+def test_git_applies_the_patch_in_a_folder_that_its_repository_ignores(repository, open_workspace):
+    (repository / ".gitignore").write_text("scratch/\n")
+    (repository / "scratch").mkdir()
+    (repository / "scratch/a.py").write_text("old\n")
+    workspace = open_workspace(repository / "scratch")
+    (workspace.copy / "a.py").write_text("new\n")
+    git(repository / "scratch", "apply", stdin=workspace.patch().content)
+    assert (repository / "scratch/a.py").read_text() == "new\n"

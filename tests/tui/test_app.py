@@ -110,7 +110,7 @@ async def test_a_failed_apply_keeps_the_patch_for_another_try(start, writing_par
         (repository / "note.txt").unlink()
         await user.press("ctrl+n")
         await user.sees("Your unapplied changes are kept")
-        await user.press("ctrl+r")
+        await user.press("ctrl+r", "ctrl+r")
         await user.sees(ReviewScreen)
         await user.press("ctrl+y")
         await user.sees("Applied")
@@ -219,3 +219,11 @@ async def test_a_given_model_that_cannot_load_ends_the_app_with_the_reason(start
     async with start(write_small_gguf(tmp_path / "a.gguf")) as user:
         await user.until(lambda: user.app.return_value)
     assert "no chat template" in str(user.app.return_value)
+
+
+async def test_the_first_task_sees_edits_made_since_the_start(start, parrot, repository):
+    async with start(parrot([turn("One.", xml_call("Read", file_path="late.txt")), turn("Two.", "Seen.")])) as user:
+        await user.sees("The agent works on a copy")
+        (repository / "late.txt").write_text("a late edit")
+        await user.send("Read it.")
+        await user.sees("1. a late edit")
