@@ -17,10 +17,13 @@ def install(entry: Entry, file_type: str, on_progress: OnProgress) -> Path:
 def _fetch(entry: Entry, file_type: str, on_progress: OnProgress) -> Path:
     # Imported here because the TUI starts without them.
     from edgekit.model import hub
+    from edgekit.quant.job import Settings, prepare
     from edgekit.quant.quantize import quantize
+    from edgekit.quant.wishes import ByType
 
     if entry.repository:
         return hub.download(entry.repository, entry.file_name(file_type), on_progress)
     path = store.local_path(entry.file_name(file_type))
-    quantize(entry.name, path, file_type, on_progress=on_progress)
+    with prepare(entry.name, path, [ByType(file_type)], Settings(), on_progress) as job:
+        quantize(job, on_progress, score=False)
     return path

@@ -1,5 +1,6 @@
 """Where state lives, and how files are written without ever leaving half of one."""
 
+import glob
 import os
 import shutil
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 from edgekit.display import file_size
 from edgekit.errors import EdgekitError, RefusedError
@@ -33,10 +35,11 @@ def check_output(path: Path, *, overwrite: bool) -> None:
 
 
 def check_free_space(folder: Path, needed: int) -> None:
+    folder = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     free = shutil.disk_usage(folder).free
     if free < needed:
         raise EdgekitError(
-            f"{folder} has {file_size(free)} free and the output needs {file_size(needed)}. "
+            f"{folder} has {file_size(free)} free and this needs {file_size(needed)}. "
             "Free some space or write to another disk."
         )
 
@@ -60,6 +63,14 @@ def atomic_output(path: Path) -> Iterator[Path]:
         with partial.open("rb") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+
+
+def clear_abandoned(path: Path) -> None:
+    """Remove what a killed process left of its attempt to write `path`."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        pid = partial.name.split(".")[-2]
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
+            partial.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,119 +1,162 @@
-"""Quantize a model with an importance matrix that edgekit collects itself."""
+"""Carry out a job: calibrate, measure, round, write, score. Each finished step is kept until the outputs exist."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
+from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from edgekit import storage
-from edgekit.engine.engine import load_test
+from edgekit.engine.engine import load_test, study_request
 from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import Calibrate, Fallback, Importance, Quantize
-from edgekit.errors import RefusedError
-from edgekit.model import textonly
-from edgekit.model.header import Header, read_header
-from edgekit.model.shape import read_shape
+from edgekit.engine.protocol import Fallback, Importance, Quantize
+from edgekit.model.header import Header, Tensor, read_header
 from edgekit.profiles.detect import read_host
 from edgekit.progress import OnProgress, Progress, unreported
-from edgekit.quant.convert.checkpoint import open_checkpoint
-from edgekit.quant.convert.writer import write_gguf
-
-TYPES = (
-    *("Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q4_K_M", "Q4_K_S", "Q4_0", "IQ4_NL", "IQ4_XS"),
-    *("Q3_K_L", "Q3_K_M", "Q3_K_S", "IQ3_M", "IQ3_S", "IQ3_XS", "IQ3_XXS", "Q2_K", "IQ2_M"),
-)
-_UNQUANTIZED = {"F32", "F16", "BF16"}
-_TYPE_WITHOUT_IMPORTANCE = "Q4_K"
-_LARGEST_CALIBRATION_BYTES = 4_000_000
+from edgekit.quant import layout, passages, provenance, quality, sensitivity, texts, workfolder
+from edgekit.quant.calibrate import Calibration
+from edgekit.quant.forecast import forecast
+from edgekit.quant.goals import Goal, Method
+from edgekit.quant.imatrix import write_imatrix
+from edgekit.quant.job import EMBEDDINGS, Job
+from edgekit.quant.quality import Quality
+from edgekit.quant.rounding.workers import Rounding, round_all
+from edgekit.quant.tensors import write_copy
 
 
 @dataclass(frozen=True)
 class Quantized:
     header: Header
     fallbacks: tuple[Fallback, ...]
-    uncalibrated: tuple[str, ...]  # matrices that the model never ran, such as an MTP block's
+    quality: Quality | None
 
 
-def quantize(
-    source: str,
-    output: Path,
-    file_type: str,
-    *,
-    calibration: Path | None = None,
-    overwrite: bool = False,
-    on_progress: OnProgress = unreported,
-) -> Quantized:
-    """`source` is an unquantized GGUF, a checkpoint folder or a hub id."""
-    file_type = file_type.strip().upper()
-    if file_type not in TYPES:
-        raise RefusedError(f"{file_type} is not a type that edgekit makes. Choose from {', '.join(TYPES)}.")
-    storage.check_output(output, overwrite=overwrite)
-    text = _read_calibration(calibration) if calibration else bundled_calibration()
-    threads = read_host().cores
-    with _unquantized(source, output, on_progress) as base, storage.atomic_output(output) as partial:
-        importance: Importance = {}
-        if file_type != "Q8_0":  # it rounds every column alike
-            with EngineProcess() as process:
-                importance = process.call(Calibrate(base.path.absolute(), text, threads), on_progress)
-        uncalibrated = _uncalibrated(base, importance) if file_type.startswith(("IQ2", "IQ3")) else ()
-        overrides = dict.fromkeys(uncalibrated, _TYPE_WITHOUT_IMPORTANCE)
-        with EngineProcess() as process:
-            request = Quantize(base.path.absolute(), partial.absolute(), file_type, importance, overrides, threads)
-            fallbacks = process.call(request, on_progress)
-        on_progress(Progress("Load test", 0, 1))
-        load_test(partial)
-        on_progress(Progress("Load test", 1, 1))
-    return Quantized(read_header(output), fallbacks, uncalibrated)
+def quantize(job: Job, on_progress: OnProgress = unreported, *, score: bool = True) -> list[Quantized]:
+    cores = read_host().cores
+    storage.check_free_space(job.folder, forecast(job, cores).disk_bytes - workfolder.reusable_bytes(job.folder))
+    with workfolder.claimed(job.folder, _fingerprint(job)):
+        run = _Run(job, cores, on_progress)
+        run.study()
+        made = run.write()
+        for output, (finished, _) in made.items():
+            finished.replace(output)
+        try:
+            headers = [read_header(output) for output in made]
+            scores: Sequence[Quality | None] = [None] * len(made)
+            if score:
+                scores = quality.measure(headers, run.base, texts.held_out(), on_progress)
+        finally:
+            workfolder.remove(job.folder)
+    return list(map(Quantized, headers, (fallbacks for _, fallbacks in made.values()), scores))
 
 
-def bundled_calibration() -> str:
-    parts = sorted(files(__package__).joinpath("calibration").iterdir(), key=lambda part: part.name)
-    return "\n".join(part.read_text(encoding="utf-8") for part in parts if part.name.endswith(".txt"))
+def _fingerprint(job: Job) -> str:
+    digest = hashlib.sha256(f"{version('edgekit')} {job.origin.fingerprint()} {job.rounds} {job.text}".encode())
+    for name, squares in (job.given_importance or {}).items():
+        digest.update(name.encode() + squares.tobytes())
+    return digest.hexdigest()
 
 
-def _read_calibration(path: Path) -> str:
-    if not path.is_file():
-        raise RefusedError(f"{path} is not a file. Give a UTF-8 text file, or leave out --calibration.")
-    if path.stat().st_size > _LARGEST_CALIBRATION_BYTES:
-        raise RefusedError(f"{path} is over 4 MB, and calibration reads only 16,384 tokens. Give a sample of it.")
-    textonly.check_not_media(path, path.read_bytes())
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise RefusedError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
-    if not text.strip():
-        raise RefusedError(f"{path} is empty. Give text like what the model will read, or leave out --calibration.")
-    return text
+class _Run:
+    def __init__(self, job: Job, cores: int, on_progress: OnProgress) -> None:
+        self._job = job
+        self._cores = cores
+        self._on_progress = on_progress
+        self.base = job.origin.materialize(job.folder, on_progress)
+        self._importance: Importance = job.given_importance or {}
+        self._feedback: dict[str, Path] = {}
 
+    def study(self) -> None:
+        job = self._job
+        if not (job.calibrates or job.rounds):
+            return
+        calibration = Calibration(job.folder)
+        with EngineProcess() as engine:  # closed between its two uses, to free its memory
+            loaded = engine.call(study_request(self.base, passages.LENGTH, passages.LENGTH))
+            text = passages.cut(engine, loaded, self.base.chat_template, job.text)
+            if job.calibrates:
+                calibration.observe(engine, text.calibration, self._on_progress, keep_inputs=job.rounds)
+                self._importance = calibration.importance()
+        if job.settings.save_imatrix:
+            saved = job.folder / "imatrix.gguf"
+            write_imatrix(saved, self._importance, job.calibration_name, len(text.calibration))
+        if job.rounds:
+            self._feedback = calibration.factor(self._on_progress) if job.calibrates else {}
+            self._measure_sensitivity(text.probe)
 
-@contextmanager
-def _unquantized(source: str, output: Path, on_progress: OnProgress) -> Iterator[Header]:
-    path = storage.user_path(source)
-    if not path.is_file():
-        checkpoint = open_checkpoint(source, on_progress)
-        with storage.scratch_beside(output, "f16") as converted:
-            write_gguf(checkpoint, converted, "F16", on_progress)
-            yield read_header(converted)
-        return
-    header = read_header(path)
-    read_shape(header)  # refuses whatever is not a whole language model
-    if not header.bytes_by_type.keys() <= _UNQUANTIZED:
-        raise RefusedError(
-            f"{source} is already quantized ({header.file_type}), and rounding twice loses far more than rounding "
-            "once. Give the checkpoint, or an F16 or BF16 GGUF."
+    def write(self) -> dict[Path, tuple[Path, tuple[Fallback, ...]]]:
+        """For each output: the finished file, still in the work folder, and its tensors that fell back."""
+        job, made = self._job, {}
+        roundings = {output: self._roundings(goal) for output, goal in job.goals.items() if not goal.is_stock}
+        round_all(
+            self.base, [r for each in roundings.values() for r in each], self._cores, "Rounding", self._on_progress
         )
-    if output.exists() and output.samefile(path):
-        raise RefusedError(f"{output} is the source itself. Choose another name for the output.")
-    yield header
+        for number, (output, goal) in enumerate(job.goals.items()):
+            finished, metadata = job.folder / f"output-{number}.partial", provenance.record(job, goal)
+            with storage.atomic_output(finished) as partial:
+                if goal.is_stock:
+                    with storage.scratch_beside(finished, "partial.partial") as stock:
+                        fallbacks = self._write_stock(goal, stock)
+                        write_copy(read_header(stock), partial, metadata, {})
+                else:
+                    write_copy(
+                        self.base, partial, metadata, {r.tensor.name: (r.type, r.output) for r in roundings[output]}
+                    )
+                    fallbacks = self._fallbacks(goal, roundings[output])
+            made[output] = finished, fallbacks
+        for number, (finished, _) in enumerate(made.values()):
+            self._on_progress(Progress("Load test", number, len(made)))
+            load_test(finished)
+        self._on_progress(Progress("Load test", len(made), len(made)))
+        if job.settings.save_imatrix:
+            storage.write_atomically(job.settings.save_imatrix, (job.folder / "imatrix.gguf").read_bytes())
+        return made
 
+    def _measure_sensitivity(self, probe: passages.Tokens) -> None:
+        sizer = self._job.sizer
+        trials = [
+            self._rounding(tensor, sensitivity.probe_type(tensor), Method())
+            for tensor in sizer.matrices
+            if (tensor.name in self._importance or tensor.name in EMBEDDINGS) and len(layout.possible_types(tensor)) > 1
+        ]
+        round_all(self.base, trials, self._cores, "Trial rounding", self._on_progress)
+        with EngineProcess() as engine:
+            engine.call(study_request(self.base, passages.LENGTH, len(probe)))
+            sizer.sensitivity = sensitivity.measure(engine, probe, trials, self._job.folder, self._on_progress)
 
-def _uncalibrated(base: Header, importance: Importance) -> tuple[str, ...]:
-    return tuple(
-        tensor.name
-        for tensor in base.tensors
-        if tensor.name.startswith("blk.")
-        and len(tensor.shape) > 1
-        and "conv1d" not in tensor.name
-        and tensor.name not in importance
-    )
+    def _roundings(self, goal: Goal) -> list[Rounding]:
+        types = self._job.sizer.layout_for(goal)
+        return [self._rounding(tensor, types[tensor.name], goal.method) for tensor in self._job.sizer.matrices]
+
+    def _rounding(self, tensor: Tensor, kind: str, method: Method) -> Rounding:
+        name = tensor.name
+        if name not in self._importance or (name in EMBEDDINGS and not method.head):
+            return Rounding(
+                tensor, kind, np.ones(tensor.shape[0], np.float32), self._job.folder / f"{name}.{kind}.plain"
+            )
+        if method.feedback and name in self._feedback:
+            return Rounding(tensor, kind, self._feedback[name], self._job.folder / f"{name}.{kind}")
+        return Rounding(tensor, kind, self._importance[name], self._job.folder / f"{name}.{kind}.weighted")
+
+    def _write_stock(self, goal: Goal, path: Path) -> tuple[Fallback, ...]:
+        importance = {name: squares for name, squares in self._importance.items() if name not in EMBEDDINGS}
+        planned = self._job.sizer.stock_layout(goal.file_type)
+        overrides = {
+            tensor.name: layout.safe_type(tensor)
+            for tensor in self._job.sizer.matrices
+            if planned[tensor.name].startswith(("IQ2", "IQ3_XXS")) and tensor.name not in (*importance, *EMBEDDINGS)
+        }
+        used = {} if goal.file_type == "Q8_0" else importance
+        with EngineProcess() as engine:
+            request = Quantize(self.base.path, path, goal.file_type, used, overrides, self._cores)
+            return engine.call(request, self._on_progress)
+
+    def _fallbacks(self, goal: Goal, roundings: Sequence[Rounding]) -> tuple[Fallback, ...]:
+        """Matrices whose width rules out the types with large blocks."""
+        return tuple(
+            Fallback(r.tensor.name, r.tensor.shape[0], layout.WIDE_BLOCK, goal.file_type, r.type)
+            for r in roundings
+            if r.tensor.shape[0] % layout.WIDE_BLOCK
+        )

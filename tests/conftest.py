@@ -1,9 +1,6 @@
-import importlib.metadata
 import itertools
 import shutil
-import subprocess
 import sys
-import tarfile
 
 import hypothesis
 import pytest
@@ -12,6 +9,7 @@ from edgekit.errors import EdgekitError
 from edgekit.model import hub
 from edgekit.progress import unreported
 from edgekit.quant.convert import convert
+from tests import peer
 from tests.standins.parrot import write_parrot
 from tests.standins.twin import SHAPES, Type, write_twin
 from tests.support import FIX_SCRIPT, PROJECT, SMOLLM2, commit_all
@@ -37,21 +35,8 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def llama_cpp_source(pytestconfig):
-    """llama.cpp's headers, chat templates and vocabularies, from the source release of the installed engine."""
-    version = importlib.metadata.version("llama-cpp-python")
-    cache = pytestconfig.cache.mkdir("engine-source")
-    root = cache / f"llama_cpp_python-{version}" / "vendor" / "llama.cpp"
-    if not (root / "complete").exists():
-        download = ["download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", cache]
-        subprocess.run([sys.executable, "-m", "pip", *download, f"llama-cpp-python=={version}"], check=True)
-        archive = cache / f"llama_cpp_python-{version}.tar.gz"
-        with tarfile.open(archive) as files:
-            wanted = [m for m in files if any(part in m.name for part in ("/include/", "/templates/", "vocab-qwen35"))]
-            files.extractall(cache, wanted, filter="data")
-        archive.unlink()
-        (root / "complete").touch()
-    return root
+def llama_cpp_source():
+    return peer.source()
 
 
 @pytest.fixture(scope="session")

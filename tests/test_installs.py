@@ -14,8 +14,8 @@ from tests.support import PROJECT, commit_all, sample_passes
 
 SOURCES = ("edgekit", "profiles", "quant", "tui")
 PROBE = """
-import edgekit.quant.quantize as quantize, edgekit.tui.app as app, pathlib
-assert len(quantize.bundled_calibration()) > 10_000
+import edgekit.quant.quantize, edgekit.quant.texts as texts, edgekit.tui.app as app, pathlib
+assert len(texts.bundled_calibration()) > len(texts.held_out()) > 10_000
 assert pathlib.Path(app.__file__).with_name(app.EdgekitApp.CSS_PATH).exists()
 print(app.__file__)
 """

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from edgekit.cli import agent, files, hardware
+from edgekit.cli import agent, files, hardware, quantize
 from edgekit.display import printable
 from edgekit.errors import EdgekitError, from_system
 
@@ -43,7 +43,16 @@ def _fail(message: str, exit_code: int) -> NoReturn:
 
 @click.group(
     cls=_Commands,
-    commands=[agent.tui, agent.run, files.pull, files.convert, files.quantize, files.inspect, hardware.plan],
+    commands=[
+        agent.tui,
+        agent.run,
+        files.pull,
+        files.convert,
+        quantize.quantize,
+        quantize.quality,
+        files.inspect,
+        hardware.plan,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="edgekit")

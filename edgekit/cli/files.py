@@ -1,21 +1,13 @@
 """Commands that fetch, make and describe model files."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgekit.cli import options
+from edgekit.cli import describe, options
 from edgekit.cli.output import progress_bars, say, say_fields, say_json
 from edgekit.display import counted, file_size, memory_size
 from edgekit.errors import RefusedError
-
-if TYPE_CHECKING:
-    from edgekit.model.header import Header
-    from edgekit.quant.quantize import Quantized
 
 
 @click.command()
@@ -43,7 +35,7 @@ def pull(model: str, as_json: bool) -> None:
     with progress_bars() as on_progress:
         path = install(entry, file_type, on_progress)
     if as_json:
-        say_json(_file_json(read_header(path)))
+        say_json(describe.file_json(read_header(path)))
     else:
         say(f"The default model is now {path}")
 
@@ -70,39 +62,11 @@ def convert(source: str, output: Path, force: bool, file_type: str, as_json: boo
     with progress_bars() as on_progress:
         result = converter.convert(source, output, file_type=file_type, overwrite=force, on_progress=on_progress)
     if as_json:
-        say_json(_file_json(result.header) | {"dropped": result.dropped})
+        say_json(describe.file_json(result.header) | {"dropped": result.dropped})
         return
-    say(_wrote(result.header))
+    say(describe.wrote(result.header))
     for kind, count in result.dropped.items():
         say(f"Left out {counted(count, f'{kind} tensor')}.")
-
-
-@click.command()
-@click.argument("source")
-@options.output
-@click.option("--type", "file_type", required=True, metavar="TYPE", help="From Q8_0 and Q4_K_M down to IQ2_M.")
-@click.option("--calibration", type=options.UserPath(), metavar="FILE", help="UTF-8 text to use instead of edgekit's.")
-@options.as_json
-@options.text_only
-def quantize(source: str, output: Path, force: bool, file_type: str, calibration: Path | None, as_json: bool) -> None:
-    """Calibrate and quantize a model.
-
-    SOURCE is an unquantized GGUF, a checkpoint folder, a hub id or a catalog name.
-    """
-    from edgekit.quant import quantize as quantizer
-
-    with progress_bars() as on_progress:
-        result = quantizer.quantize(
-            source, output, file_type, calibration=calibration, overwrite=force, on_progress=on_progress
-        )
-    if as_json:
-        fallbacks = [asdict(fallback) for fallback in result.fallbacks]
-        say_json(_file_json(result.header) | {"fallbacks": fallbacks, "uncalibrated": result.uncalibrated})
-        return
-    say(_wrote(result.header))
-    say(f"Weights by type: {_shares(result.header)}")
-    for line in _departures(result):
-        say(line)
 
 
 @click.command()
@@ -124,6 +88,8 @@ def inspect(model: str, as_json: bool) -> None:
     attending = sum(layer.cache_values > 0 for layer in shape.layers)
     per_token = cache_bytes(shape.layers, 1, "f16")
     state = sum(layer.state_bytes for layer in shape.layers)
+    keys = {"source": "edgekit.source", "licence": "general.license", "recipe": "edgekit.recipe"}
+    provenance = {name: str(header.metadata[key]) for name, key in keys.items() if key in header.metadata}
     if as_json:
         facts = {
             "layers": len(shape.layers),
@@ -133,8 +99,9 @@ def inspect(model: str, as_json: bool) -> None:
             "kv_bytes_per_token": per_token,
             "recurrent_bytes": state,
             "has_chat_template": bool(header.chat_template),
+            **provenance,
         }
-        say_json(_file_json(header) | facts)
+        say_json(describe.file_json(header) | facts)
         return
     say_fields(
         {
@@ -142,50 +109,13 @@ def inspect(model: str, as_json: bool) -> None:
             "File": f"{header.path} ({file_size(header.file_bytes)})",
             "Architecture": f"{header.architecture}, {counted(len(shape.layers), 'layer')}, {attending} with a cache",
             "Parameters": f"{header.parameters:,}",
-            "Type": f"{header.file_type}, {_bits(header)}",
-            "Weights": _shares(header),
+            "Type": f"{header.file_type}, {describe.bits(header)}",
+            "Weights": describe.shares(header),
             "Vocabulary": counted(shape.vocabulary, "token"),
             "Longest context": counted(shape.trained_context, "token"),
             "Cache (f16)": f"{per_token / 1024:g} KiB a token"
             + (f", and {memory_size(state)} of state" if state else ""),
             "Chat template": "yes" if header.chat_template else "none, so the agent cannot use this file",
+            **{name.capitalize(): value for name, value in provenance.items()},
         }
     )
-
-
-def _file_json(header: "Header") -> dict[str, Any]:
-    return {
-        "path": str(header.path),
-        "name": header.name,
-        "architecture": header.architecture,
-        "type": header.file_type,
-        "bytes": header.file_bytes,
-        "parameters": header.parameters,
-        "tensors": {tensor.name: tensor.type for tensor in header.tensors},
-    }
-
-
-def _wrote(header: "Header") -> str:
-    return f"Wrote {header.path}: {header.file_type}, {file_size(header.file_bytes)}, {_bits(header)}. It loads."
-
-
-def _bits(header: "Header") -> str:
-    return f"{8 * sum(header.bytes_by_type.values()) / header.parameters:.2f} bits a weight"
-
-
-def _shares(header: "Header") -> str:
-    return ", ".join(f"{kind} {file_size(size)}" for kind, size in header.bytes_by_type.items())
-
-
-def _departures(result: "Quantized") -> Iterator[str]:
-    """Each tensor that did not get the type's usual choice, grouped by cause."""
-    causes: dict[str, list[str]] = {}
-    for f in result.fallbacks:
-        cause = f"fell back from {f.wanted} to {f.used}: {f.columns:,} columns do not divide into blocks of {f.block}"
-        causes.setdefault(cause, []).append(f.tensor)
-    if result.uncalibrated:
-        causes["got a larger type: the model did not run them in calibration"] = list(result.uncalibrated)
-    for cause, names in causes.items():
-        roles = Counter(name.removesuffix(".weight").rpartition(".")[2] for name in names)
-        yield f"{counted(len(names), 'tensor')} {cause}."
-        yield "  " + ", ".join(f"{role} ({count})" for role, count in roles.items())

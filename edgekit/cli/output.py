@@ -25,6 +25,10 @@ def say_fields(fields: Mapping[str, object]) -> None:
         say(f"{name:{width}}{value}")
 
 
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
 def warn(text: str) -> None:
     click.secho(printable(text), fg="yellow", err=True)
 

@@ -1,6 +1,7 @@
 """A model loaded from a plan."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -8,8 +9,10 @@ from typing import Self
 from edgekit.engine.process import EngineError, EngineProcess
 from edgekit.engine.protocol import Generate, Generation, ListDevices, Load, Loaded, Logits, Tokenize, Update
 from edgekit.errors import EdgekitError
+from edgekit.model.header import Header
+from edgekit.model.shape import read_shape
 from edgekit.profiles import detect
-from edgekit.profiles.planner import Plan
+from edgekit.profiles.planner import Pins, Plan, plan_shape
 from edgekit.profiles.profile import Profile
 from edgekit.progress import OnProgress, unreported
 
@@ -40,6 +43,16 @@ def load_request(path: Path, plan: Plan) -> Load:
         gpu_layers=layout.gpu_layers + (plan.shape.unloaded_blocks if layout.gpu_layers > 1 else 0),
         mmap=plan.load_mode == "mmap",
     )
+
+
+def study_request(header: Header, context: int, ubatch: int) -> Load:
+    """How to load a model whose every score is wanted: mapped, with as many layers on the GPU as fit."""
+    machine, shape = this_machine(), read_shape(header)
+    gpu = machine.gpu and replace(machine.gpu, memory_bytes=machine.gpu.memory_bytes - 4 * ubatch * shape.vocabulary)
+    # Mapped weights need not all be in RAM at once.
+    roomy = replace(machine, gpu=gpu, host_bytes=machine.host_bytes + header.file_bytes)
+    plan = plan_shape(shape, roomy, Pins(min(context, shape.trained_context), kv_type="f16", ubatch=ubatch))
+    return replace(load_request(header.path, plan), context=context, mmap=True, study=True)
 
 
 class Engine:

@@ -17,6 +17,10 @@ from edgekit.progress import OnProgress, Progress, unreported
 
 _POLL_SECONDS = 0.05
 _LAST_WORDS_BYTES = 2000
+_CHILD_VARIABLES = {
+    "GGML_NO_BACKTRACE": "1",  # or an assert waits for a debugger
+    "OPENBLAS_NUM_THREADS": "1",  # numpy's idle threads would spin against ggml's
+}
 
 
 class EngineError(EdgekitError):
@@ -35,7 +39,7 @@ class EngineProcess:
             stderr=self._stderr,
             pass_fds=[childs_end.fileno()],
             start_new_session=True,  # Ctrl+C is ours to interpret
-            env=os.environ | {"GGML_NO_BACKTRACE": "1"},  # or an assert waits for a debugger
+            env=os.environ | _CHILD_VARIABLES,
         )
         childs_end.close()
 

@@ -45,6 +45,7 @@ class Load(Request[Loaded]):
     device: str | None = None
     gpu_layers: int = 0  # as llama.cpp counts them
     mmap: bool = True
+    study: bool = False  # score every token, and let the graph be watched
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,36 @@ class Logits(Request[NDArray[np.float32]]):
 
 
 @dataclass(frozen=True)
-class Calibrate(Request[Importance]):
-    path: Path
-    text: str
-    threads: int
+class AllLogits(Request[NDArray[np.float32]]):
+    """The scores after each of these tokens, which are at most a micro-batch. Needs a model loaded for study."""
+
+    tokens: tuple[int, ...]
+    afresh: bool  # or else they follow the last ones
+
+
+@dataclass(frozen=True)
+class Observe(Request[dict[tuple[str, ...], NDArray[Any]]]):
+    """What each matrix is given as input, a BF16 row for each token. Matrices that share an input share a key."""
+
+    tokens: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Probe(Request[float]):
+    """The mean KL divergence on these tokens when this one matrix is replaced by its rounded form."""
+
+    tokens: tuple[int, ...]
+    tensor: str
+    type: str
+    rounded: Path
+
+
+@dataclass(frozen=True)
+class StockLayout(Request[dict[str, str]]):
+    """The type that llama.cpp would give to each tensor that it quantizes. No weights are read."""
+
+    source: Path
+    file_type: str
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class Header:
     file_bytes: int
     metadata: Mapping[str, Any]
     tensors: tuple[Tensor, ...]
+    spans: Mapping[str, slice]  # where each metadata entry lies in the file
+    data_start: int
 
     @property
     def architecture(self) -> str:
@@ -187,14 +189,18 @@ def _parse(path: Path, cursor: _Cursor) -> tuple[Header, int]:
     if version not in (2, 3):
         raise ValueError(f"GGUF version {version}")
     tensor_count, key_count = cursor.count("Q", _MOST_ENTRIES), cursor.count("Q", _MOST_ENTRIES)
-    metadata = {cursor.string(): cursor.value() for _ in range(key_count)}
+    metadata, spans = {}, {}
+    for _ in range(key_count):
+        start, key = cursor.position, cursor.string()
+        metadata[key] = cursor.value()
+        spans[key] = slice(start, cursor.position)
     tensors = tuple(cursor.tensor() for _ in range(tensor_count))
     alignment = metadata.get("general.alignment", 32)
     if not isinstance(alignment, int) or alignment < 1:
         raise ValueError(f"alignment {alignment}")
     data_start = cursor.position + -cursor.position % alignment
     end = max((data_start + tensor.offset + tensor.size for tensor in tensors), default=0)
-    return Header(path, len(cursor.data), metadata, tensors), end
+    return Header(path, len(cursor.data), metadata, tensors, spans, data_start), end
 
 
 def _check_is_gguf(path: Path) -> None:

@@ -2,9 +2,10 @@
 
 import io
 import os
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -17,6 +18,8 @@ os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 import huggingface_hub
 from huggingface_hub import errors
+
+Answer = TypeVar("Answer")
 
 
 def cached(repository: str, file_name: str) -> Path | None:
@@ -46,8 +49,22 @@ def download_if_present(repository: str, file_name: str, on_progress: OnProgress
 
         set_transfer_postfix_str = update_transfer
 
+    return _ask(
+        repository, file_name, lambda: Path(huggingface_hub.hf_hub_download(repository, file_name, tqdm_class=Reporter))
+    )
+
+
+def list_tensors(repository: str, file_name: str) -> dict[str, tuple[tuple[int, ...], str]] | None:
+    """Each tensor's shape and type, from the header of a safetensors file; None if there is no such file."""
+    found = _ask(repository, file_name, lambda: huggingface_hub.parse_safetensors_file_metadata(repository, file_name))
+    return None if found is None else {name: (tuple(t.shape), t.dtype) for name, t in found.tensors.items()}
+
+
+def _ask(repository: str, file_name: str, request: Callable[[], Answer]) -> Answer | None:
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, file_name, tqdm_class=Reporter))
+        return request()
+    except errors.SafetensorsParsingError:
+        raise RefusedError(f"{file_name} in {repository} is not a safetensors file. Tell its publisher.") from None
     except errors.GatedRepoError:
         raise RefusedError(
             f"{repository} is gated. Accept its terms on huggingface.co, run `hf auth login`, and try again."

@@ -1,5 +1,6 @@
 """Convert a safetensors checkpoint to GGUF, a few rows at a time."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from edgekit import storage
 from edgekit.engine.engine import load_test
 from edgekit.model.header import Header, read_header
 from edgekit.progress import OnProgress, Progress, unreported
+from edgekit.quant.convert.architecture import Dropped
 from edgekit.quant.convert.checkpoint import open_checkpoint
 from edgekit.quant.convert.writer import write_gguf
 
@@ -22,10 +24,12 @@ def convert(
 ) -> Converted:
     """`source` is a checkpoint folder, a hub id or a catalog name."""
     storage.check_output(output, overwrite=overwrite)
+    storage.clear_abandoned(output)
     checkpoint = open_checkpoint(source, on_progress)
     with storage.atomic_output(output) as partial:
-        dropped = write_gguf(checkpoint, partial, file_type, on_progress)
+        write_gguf(checkpoint, partial, file_type, on_progress)
         on_progress(Progress("Load test", 0, 1))
         load_test(partial)
         on_progress(Progress("Load test", 1, 1))
-    return Converted(read_header(output), dropped)
+    targets = (checkpoint.architecture.target(tensor.name) for tensor in checkpoint.tensors)
+    return Converted(read_header(output), dict(Counter(t.kind for t in targets if isinstance(t, Dropped))))

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from gguf import GGUFWriter
 
 from edgekit.errors import RefusedError
 from edgekit.progress import OnProgress
-from edgekit.quant.convert.architecture import Architecture, Array, unsupported
+from edgekit.quant.convert.architecture import Architecture, Array, Dropped, unsupported
 from edgekit.quant.convert.llama import Llama
+from edgekit.quant.convert.nanbeige import Nanbeige
+from edgekit.quant.convert.qwen import Qwen2, Qwen3
 from edgekit.quant.convert.qwen35 import Qwen35
 from edgekit.quant.convert.source import locate
 from edgekit.quant.convert.tokenizer import write_tokenizer
@@ -17,6 +20,9 @@ from edgekit.quant.convert.weights import StoredTensor, list_tensors
 
 _ARCHITECTURES: dict[str, type[Architecture]] = {
     "LlamaForCausalLM": Llama,
+    "NanbeigeForCausalLM": Nanbeige,
+    "Qwen2ForCausalLM": Qwen2,
+    "Qwen3ForCausalLM": Qwen3,
     "Qwen3_5ForCausalLM": Qwen35,
     "Qwen3_5ForConditionalGeneration": Qwen35,
 }
@@ -24,10 +30,18 @@ _ARCHITECTURES: dict[str, type[Architecture]] = {
 
 @dataclass(frozen=True)
 class Checkpoint:
+    label: str
     architecture: Architecture
     writer: GGUFWriter  # holds the metadata, and has no file yet
     tensors: list[StoredTensor]
     computed: dict[str, Array]
+
+    def needed(self) -> list[StoredTensor]:
+        return [tensor for tensor in self.tensors if not isinstance(self.architecture.target(tensor.name), Dropped)]
+
+    def shards(self) -> list[Path]:
+        """Fetches those that are needed and not here yet."""
+        return [shard.path for shard in dict.fromkeys(tensor.shard for tensor in self.needed())]
 
 
 def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
@@ -43,12 +57,15 @@ def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
         writer = GGUFWriter(None, architecture.name)
         writer.add_type("model")
         writer.add_name(source.model_name)
+        writer.add_string("edgekit.source", source.public_name)
+        if licence := source.licence():
+            writer.add_license(licence)
         architecture.write_metadata(writer)
         computed = architecture.computed_tensors()
     with blaming(f"The tokenizer in {source.label}"):
         write_tokenizer(source, architecture, writer)
     with blaming(f"The shard index in {source.label}"):
-        return Checkpoint(architecture, writer, list_tensors(source), computed)
+        return Checkpoint(source.public_name, architecture, writer, list_tensors(source), computed)
 
 
 @contextmanager

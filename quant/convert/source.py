@@ -13,6 +13,8 @@ from edgekit.model.header import read_header
 from edgekit.progress import OnProgress
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
+_LICENCE = re.compile(r"""^(license|license_name):\s*(?:- )?["']?([\w .+-]*\w)["']? *$""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,17 @@ class Source:
     @property
     def model_name(self) -> str:
         return (self.folder.resolve() if self.folder else Path(self.label)).name
+
+    @property
+    def public_name(self) -> str:
+        return self.model_name if self.folder else self.label
+
+    def licence(self) -> str | None:
+        """As the model card's front matter names it."""
+        card = self.find("README.md")
+        matter = _FRONT_MATTER.match(card.read_text(encoding="utf-8-sig", errors="replace")) if card else None
+        names = dict(_LICENCE.findall(matter[1])) if matter else {}
+        return names.get("license_name") or names.get("license")
 
     def find(self, name: str) -> Path | None:
         if self.folder:

@@ -37,7 +37,8 @@ def write_tokenizer(source: Source, architecture: Architecture, writer: GGUFWrit
     settings = source.read_json("tokenizer_config.json") or {}
     description = source.read_json("tokenizer.json")
     vocabulary = _read_vocabulary(source, description, settings)
-    added = {int(token_id): token for token_id, token in settings.get("added_tokens_decoder", {}).items()}
+    added = {token_id: {"content": text} for text, token_id in (source.read_json("added_tokens.json") or {}).items()}
+    added |= {int(token_id): token for token_id, token in settings.get("added_tokens_decoder", {}).items()}
     added |= {token["id"]: token for token in (description or {}).get("added_tokens", [])}
     for token_id, token in added.items():
         if vocabulary.tokens.get(token_id, ("", None))[1] != TokenType.UNKNOWN:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,44 @@ from edgekit.quant.convert.architecture import Array
 from edgekit.quant.convert.source import Source
 
 _SLAB_VALUES = 2**23
+_ONLY_SHARD = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Shard:
+    source: Source
+    name: str
+
+    @cached_property
+    def path(self) -> Path:
+        path = self.source.find(self.name)
+        if path is None:
+            raise self._missing()
+        return path
+
+    def tensors(self) -> list["StoredTensor"]:
+        """Of a shard on the hub, only the header is fetched."""
+        if self.source.folder is None:
+            from edgekit.model import hub  # slow to import
+
+            if not hub.cached(self.source.label, self.name):
+                listed = hub.list_tensors(self.source.label, self.name)
+                if listed is None:
+                    raise self._missing()
+                return [StoredTensor(name, self, *listed[name]) for name in sorted(listed)]
+        with _open(self.path) as file:
+            views = {name: file.get_slice(name) for name in sorted(file.keys())}
+            return [StoredTensor(name, self, tuple(view.get_shape()), view.get_dtype()) for name, view in views.items()]
+
+    def _missing(self) -> RefusedError:
+        pickles = " edgekit does not read .bin or .pt files, which can run code." if self.name == _ONLY_SHARD else ""
+        return RefusedError(f"{self.source.label} lacks {self.name}. Download it into the checkpoint.{pickles}")
 
 
 @dataclass(frozen=True)
 class StoredTensor:
     name: str
-    shard: Path
+    shard: Shard
     shape: tuple[int, ...]
     type: str
 
@@ -30,30 +63,17 @@ class StoredTensor:
         rows = self.shape[0]
         step = rows if whole else max(1, _SLAB_VALUES // math.prod(self.shape[1:]))
         for start in range(0, rows, step):
-            with _open(self.shard) as shard:  # closing it unmaps the pages just read
-                yield shard.get_slice(self.name)[start : min(start + step, rows)].astype(np.float32)
+            with _open(self.shard.path) as file:  # closing it unmaps the pages just read
+                yield file.get_slice(self.name)[start : min(start + step, rows)].astype(np.float32)
 
 
 def list_tensors(source: Source) -> list[StoredTensor]:
-    tensors = []
-    for path in _shards(source):
-        with _open(path) as shard:
-            for name in shard.keys():  # noqa: SIM118 (not a dict)
-                view = shard.get_slice(name)
-                tensors.append(StoredTensor(name, path, tuple(view.get_shape()), view.get_dtype()))
-    return tensors
-
-
-def _shards(source: Source) -> Iterator[Path]:
     index = source.read_json("model.safetensors.index.json")
-    for name in sorted(set(index["weight_map"].values())) if index else ["model.safetensors"]:
+    names = sorted(set(index["weight_map"].values())) if index else [_ONLY_SHARD]
+    for name in names:
         if Path(name).name != name:
             raise RefusedError(f"The index in {source.label} points outside it, to {name}. Correct the index.")
-        path = source.find(name)
-        if path is None:
-            pickles = "" if index else " edgekit does not read .bin or .pt files, which can run code."
-            raise RefusedError(f"{source.label} lacks {name}. Download it into the checkpoint.{pickles}")
-        yield path
+    return [tensor for name in names for tensor in Shard(source, name).tensors()]
 
 
 def _open(path: Path) -> Any:

@@ -1,7 +1,8 @@
 """Stream a checkpoint's tensors into a GGUF file."""
 
+import copy
 import math
-from collections import Counter
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from gguf import GGMLQuantizationType, LlamaFileType
 from edgekit import storage
 from edgekit.errors import RefusedError
 from edgekit.progress import OnProgress, Progress
-from edgekit.quant.convert.architecture import Array, Dropped, Target
+from edgekit.quant.convert.architecture import Array, Target
 from edgekit.quant.convert.checkpoint import Checkpoint, blaming
 from edgekit.quant.convert.weights import StoredTensor
 
@@ -37,23 +38,12 @@ class _Output:
         return math.prod(self.shape) * _DTYPES[self.type].itemsize
 
 
-def write_gguf(checkpoint: Checkpoint, path: Path, file_type: str, on_progress: OnProgress) -> dict[str, int]:
-    """Returns how many tensors of each kind were left out."""
-    outputs = [_Output(name, values.shape, "F32", [values]) for name, values in checkpoint.computed.items()]
-    dropped: Counter[str] = Counter()
-    for stored in checkpoint.tensors:
-        target = checkpoint.architecture.target(stored.name)
-        if isinstance(target, Dropped):
-            dropped[target.kind] += 1
-        else:
-            outputs.append(_output(stored, target, file_type))
-    if not checkpoint.architecture.tied and all(output.name != "output.weight" for output in outputs):
-        # llama.cpp would quietly use the embedding in its place.
-        raise RefusedError("The checkpoint lacks lm_head.weight, and its config does not tie it. Check both.")
+def write_gguf(checkpoint: Checkpoint, path: Path, file_type: str, on_progress: OnProgress) -> None:
+    outputs = _outputs(checkpoint, file_type)
     total = sum(output.size for output in outputs)
     storage.check_free_space(path.parent, total)
+    checkpoint.shards()
     _write_header(checkpoint, outputs, path, file_type)
-
     done = 0
     with path.open("ab") as file:
         for output in outputs:
@@ -62,7 +52,25 @@ def write_gguf(checkpoint: Checkpoint, path: Path, file_type: str, on_progress: 
                 done += file.write(_narrowed(slab, output).view(np.uint8).data)
                 on_progress(Progress("Converting", done, total))
         checkpoint.writer.write_padding(file, file.tell())
-    return dict(dropped)
+
+
+def write_outline(checkpoint: Checkpoint, path: Path, file_type: str) -> None:
+    """The same header, and a hole in place of the weights."""
+    outputs = _outputs(checkpoint, file_type)
+    _write_header(checkpoint, outputs, path, file_type)
+    sizes = [path.stat().st_size, *(output.size for output in outputs)]
+    os.truncate(path, sum(size + -size % checkpoint.writer.data_alignment for size in sizes))
+
+
+def _outputs(checkpoint: Checkpoint, file_type: str) -> list[_Output]:
+    outputs = [_Output(name, values.shape, "F32", [values]) for name, values in checkpoint.computed.items()]
+    for stored in checkpoint.tensors:
+        if isinstance(target := checkpoint.architecture.target(stored.name), Target):
+            outputs.append(_output(stored, target, file_type))
+    if not checkpoint.architecture.tied and all(output.name != "output.weight" for output in outputs):
+        # llama.cpp would quietly use the embedding in its place.
+        raise RefusedError("The checkpoint lacks lm_head.weight, and its config does not tie it. Check both.")
+    return outputs
 
 
 def _output(stored: StoredTensor, target: Target, file_type: str) -> _Output:
@@ -80,7 +88,9 @@ def _output(stored: StoredTensor, target: Target, file_type: str) -> _Output:
 
 
 def _write_header(checkpoint: Checkpoint, outputs: list[_Output], path: Path, file_type: str) -> None:
-    writer = checkpoint.writer
+    # A writer serves once. The vocabulary is shared, not copied.
+    writer = copy.copy(checkpoint.writer)
+    writer.kv_data, writer.tensors = [dict(writer.kv_data[0])], [{}]
     writer.add_file_type(LlamaFileType.ALL_F32 if file_type == "F32" else LlamaFileType[f"MOSTLY_{file_type}"])
     with blaming("The checkpoint"):
         for output in outputs:

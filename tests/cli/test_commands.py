@@ -11,14 +11,14 @@ FROGNANO = "bartowski/FrogNano-4B-2609-GGUF"
 
 
 def test_a_hub_checkpoint_becomes_a_small_file_and_only_what_is_needed_is_fetched(tmp_path):
-    checkpoints.save_llama(tmp_path / "checkpoint", hidden_size=192, head_dim=64)
+    checkpoints.save_dense(tmp_path / "checkpoint", hidden_size=192, head_dim=64)
     files = {f"owner/tiny/{path.name}": path.read_bytes() for path in (tmp_path / "checkpoint").iterdir()}
     files["owner/tiny/pytorch_model.bin"] = b"a pickle"
     with serve_hub(files, tmp_path / "cache") as (environment, requests):
         converted = edgekit("convert", "owner/tiny", "-o", "my f16.gguf", "--json", env=environment, cwd=tmp_path)
         fetched = list(requests)
         quantized = edgekit(
-            "quantize", "my f16.gguf", "-o", "q.gguf", "--type", "q4_k_m", env=environment, cwd=tmp_path
+            "quantize", "my f16.gguf", "-o", "q.gguf", "--type", "q4_k_m", "--fast", env=environment, cwd=tmp_path
         )
         inspected = edgekit("inspect", "q.gguf", "--json", env=environment, cwd=tmp_path)
     assert json.loads(converted.stdout)["bytes"] == (tmp_path / "my f16.gguf").stat().st_size
@@ -86,6 +86,12 @@ def test_vision_is_refused_everywhere(arguments, tmp_path):
         (["run", "x" * 9000, "--model", "MODEL", "--ctx", "4096", "--sandbox", "none"], "context holds 4,096"),
         (["plan", "MODEL", "--profile", "gpu-5gb"], "Choose from gpu-4gb"),
         (["quantize", "MODEL", "--type", "Q9", "-o", "a"], "Choose from Q8_0"),
+        (["quantize", "MODEL", "-o", "a"], "--type IQ2_M, --size 1.65GB or --for gpu-4gb"),
+        (["quantize", "MODEL", "--size", "1.65", "-o", "a"], "not a size"),
+        (["quantize", "MODEL", "--type", "Q8_0", "--ctx", "4096", "-o", "a"], "Add --for"),
+        (["quantize", "MODEL", "--type", "Q8_0", "--imatrix", "new", "-o", "a"], "--save-imatrix writes one"),
+        (["quantize", "MODEL", "--type", "Q8_0", "--imatrix", "stats.py", "-o", "a"], "not an importance matrix"),
+        (["fix the bug"], "edgekit run TASK"),
         (["convert", "./nowhere", "-o", "a"], "does not exist"),
         (["pull", "llama"], "Choose from frognano"),
         (["--model", "MODEL"], "needs a terminal"),

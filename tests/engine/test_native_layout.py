@@ -21,7 +21,6 @@ def test_layouts_match_the_headers(llama_cpp_source, tmp_path):
     expected = {
         "GGML_BACKEND_DEVICE_TYPE_GPU": ggml._DISCRETE_GPU,
         "GGML_BACKEND_DEVICE_TYPE_IGPU": ggml._INTEGRATED_GPU,
-        "GGML_TYPE_F32": ggml._F32,
         "GGML_LOG_LEVEL_ERROR": log._ERROR,
         "sizeof(llama_token_data)": sampler._CANDIDATE.itemsize,
     }

@@ -1,104 +1,206 @@
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import gguf
 import numpy as np
+import psutil
 import pytest
-import torch
-import transformers
 
-from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import Calibrate
-from edgekit.errors import RefusedError
-from edgekit.quant.quantize import TYPES, bundled_calibration, quantize
-from tests.quant.oracle import engine_logits, engine_tokens, relative_error
+from edgekit.errors import EdgekitError, RefusedError
+from edgekit.quant import layout, workfolder
+from edgekit.quant.convert import convert
+from edgekit.quant.forecast import forecast
+from edgekit.quant.job import Settings, prepare
+from edgekit.quant.quantize import quantize
+from edgekit.quant.wishes import TYPES, ByType
+from tests.quant.oracle import engine_logits, relative_error
 from tests.standins import checkpoints
-from tests.support import PNG
-
-TEXT = bundled_calibration()[:600]
+from tests.support import finish_gguf
 
 
-@pytest.fixture
-def text(tmp_path):
-    (tmp_path / "text.txt").write_text(TEXT, "utf-8")
-    return tmp_path / "text.txt"
+def stages(reports):
+    return list(dict.fromkeys(report.stage for report in reports))
 
 
-def test_importance_is_the_mean_square_of_each_input_as_transformers_sees_it(llama_folder, llama_f16):
-    model, seen = transformers.AutoModelForCausalLM.from_pretrained(llama_folder), {}
-    watched = {"blk.0.attn_q.weight": "0.self_attn.q_proj", "blk.1.ffn_down.weight": "1.mlp.down_proj"}
-    for name, module in watched.items():
-        model.model.layers.get_submodule(module).register_forward_pre_hook(
-            lambda _module, inputs, name=name: seen.update({name: inputs[0][0].square().mean(0).numpy()})
-        )
-    with torch.no_grad():
-        model(torch.tensor(engine_tokens(llama_f16, [TEXT])))
-
-    with EngineProcess() as process:
-        importance = process.call(Calibrate(llama_f16, TEXT, threads=2))
-
-    assert len(importance) == 2 * 7
-    for name in watched:
-        np.testing.assert_allclose(importance[name], seen[name], rtol=0.02)
-
-
-@pytest.mark.parametrize("file_type", TYPES)
-def test_every_type_is_made_and_still_resembles_the_model(llama_f16, tmp_path, text, file_type):
-    result = quantize(str(llama_f16), tmp_path / "q.gguf", file_type.lower(), calibration=text)
-    assert (result.header.file_type, result.fallbacks, result.uncalibrated) == (file_type, (), ())
-    assert result.header.file_bytes < 0.6 * llama_f16.stat().st_size
-    error = relative_error(engine_logits(result.header.path, [7]), engine_logits(llama_f16, [7]))
-    assert error < (0.05 if file_type == "Q8_0" else 0.9)  # unrelated scores would give 1.4
-
-
-def test_a_hybrid_checkpoint_goes_straight_to_iq2_m_with_progress(tmp_path):
-    checkpoints.save_qwen35(tmp_path / "checkpoint")
+def test_every_type_comes_from_one_calibration_and_runs_in_llama_cpp(llama_f16, tmp_path, text):
     reports = []
-    result = quantize(str(tmp_path / "checkpoint"), tmp_path / "out/q.gguf", "IQ2_M", on_progress=reports.append)
-    assert next(iter(result.header.bytes_by_type)) == "IQ2_S"
-    assert result.uncalibrated == ()
+    with prepare(str(llama_f16), tmp_path / "q.gguf", list(map(ByType, TYPES)), Settings(calibration=text)) as job:
+        stock = {name: job.sizer.file(job.sizer.stock_layout(name)).file_bytes for name in TYPES}
+        made = quantize(job, reports.append, score=False)
+
+    assert sum(report.stage == "Calibrating" and report.done == 0 for report in reports) == 1
+    assert {kind for each in made for kind in each.header.bytes_by_type} >= set(layout.WIDE_ERRORS)
+    expected = engine_logits(llama_f16, [7])
+    for name, each in zip(TYPES, made, strict=True):
+        assert (each.header.path.name, each.header.file_type, each.fallbacks) == (f"q-{name}.gguf", name, ())
+        assert each.header.file_bytes <= stock[name]
+        bits = 8 * each.header.file_bytes / each.header.parameters
+        assert relative_error(engine_logits(each.header.path, [7]), expected) < 5 * 2**-bits
+
+
+def test_a_hybrid_checkpoint_passes_every_step_and_beats_stock(tmp_path, make):
+    checkpoints.save_qwen35(source := tmp_path / "checkpoint")
+    (source / "README.md").write_text("---\nlicense: mit\n---\n")
+    reports = []
+    ours = make(source, tmp_path / "out/q.gguf", "IQ2_M", reports.append, score=True, calibration=None)
+    stock = make(source, tmp_path / "stock.gguf", "IQ2_M", score=True, calibration=None, fast=True)
+
+    assert ours.header.file_bytes <= 0.94 * stock.header.file_bytes
+    assert ours.quality.kl_mean < 0.9 * stock.quality.kl_mean
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["q.gguf"]
-    for stage in ("Converting", "Calibrating", "Quantizing"):
+    assert len(stages(reports)) == 8
+    for stage in stages(reports):
         shares = [report.done / report.total for report in reports if report.stage == stage]
-        assert shares == sorted(shares)
-        assert shares[1] < shares[-1] == 1
+        assert (shares == sorted(shares), shares[-1]) == (True, 1)
+    fields = {name: field.contents() for name, field in gguf.GGUFReader(ours.header.path).fields.items()}
+    assert (fields["edgekit.source"], fields["general.license"]) == ("checkpoint", "mit")
+    recipe = json.loads(fields["edgekit.recipe"])
+    assert (recipe["version"], recipe["for"], recipe["method"]) == (1, "IQ2_M", ["search", "feedback", "head"])
 
 
-def test_tensors_that_fall_back_are_reported(tmp_path, text):
-    checkpoints.save_llama(tmp_path, hidden_size=192, head_dim=64, tie_word_embeddings=True)
-    result = quantize(str(tmp_path), tmp_path / "q.gguf", "IQ2_M", calibration=text)
+def test_a_looped_bf16_model_lands_just_below_a_size(tmp_path, make):
+    checkpoints.save_nanbeige(tmp_path)
+    base = convert(str(tmp_path), tmp_path / "base.gguf", file_type="BF16").header.path
+    assert 0.98 * 900_000 <= make(base, tmp_path / "q.gguf", "0.9MB").header.file_bytes <= 900_000
+
+
+def test_bits_go_to_the_matrix_that_matters(tmp_path, make):
+    model = checkpoints.save_dense(tmp_path)
+    model.model.layers[0].mlp.down_proj.weight.data *= 0.01  # so that this layer's whole feed-forward hardly counts
+    model.save_pretrained(tmp_path)
+    sizes = {tensor.name: tensor.size for tensor in make(tmp_path, tmp_path / "q.gguf", "Q3_K_M").header.tensors}
+    assert sizes["blk.0.ffn_up.weight"] < 0.7 * sizes["blk.1.ffn_up.weight"]
+
+
+def test_llama_cpps_merged_tensors_and_an_mtp_block_are_read(tmp_path, make):
+    checkpoints.save_qwen35(tmp_path)
+    reader = gguf.GGUFReader(convert(str(tmp_path), tmp_path / "split.gguf").header.path)
+    tensors = {tensor.name: np.array(tensor.data) for tensor in reader.tensors}
+    for n in range(3):
+        for merged, parts in {
+            "attn_qkv_gate": ("attn_qkv", "attn_gate"),
+            "ssm_beta_alpha": ("ssm_beta", "ssm_alpha"),
+        }.items():
+            tensors[f"blk.{n}.{merged}.weight"] = np.vstack([tensors.pop(f"blk.{n}.{part}.weight") for part in parts])
+    tensors |= {name.replace("blk.3", "blk.4"): data for name, data in tensors.items() if name.startswith("blk.3")}
+    tensors["blk.4.nextn.eh_proj.weight"] = np.ones((256, 512), np.float16)
+    tensors |= {f"blk.4.nextn.{norm}.weight": np.ones(256, np.float32) for norm in ("enorm", "hnorm")}
+    writer = gguf.GGUFWriter(tmp_path / "merged.gguf", "qwen35")
+    for name, field in list(reader.fields.items())[4:]:
+        writer.add_key_value(name, 5 if name.endswith("block_count") else field.contents(), *field.types)
+    writer.add_uint32("qwen35.nextn_predict_layers", 1)
+    for name, data in tensors.items():
+        writer.add_tensor(name, data)
+    finish_gguf(writer)
+
+    made = make(tmp_path / "merged.gguf", tmp_path / "q.gguf", "IQ3_XXS").header
+
+    assert {t.type for t in made.tensors if t.name.startswith("blk.4") and len(t.shape) == 2} == {"Q4_K"}
+    assert {t.type for t in made.tensors if "attn_qkv_gate" in t.name} <= set(layout.WIDE_ERRORS)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_tensors_that_fall_back_are_reported(tmp_path, make, fast):
+    checkpoints.save_dense(tmp_path, hidden_size=192, head_dim=64, tie_word_embeddings=True)
+    result = make(tmp_path, tmp_path / "q.gguf", "IQ2_M", fast=fast)
     narrow = {t.name: t.type for t in result.header.tensors if len(t.shape) == 2 and t.shape[0] == 192}
     assert {fallback.tensor: fallback.used for fallback in result.fallbacks} == narrow
     assert {(fallback.columns, fallback.block) for fallback in result.fallbacks} == {(192, 256)}
 
 
-def test_an_interrupt_leaves_no_file(llama_folder, tmp_path, text):
-    def interrupt(progress):
-        if progress.stage == "Quantizing" and progress.done:
-            raise KeyboardInterrupt
+def test_a_run_interrupted_in_every_stage_resumes_to_the_same_file(llama_folder, tmp_path, make):
+    whole = make(llama_folder, tmp_path / "whole.gguf", "IQ3_S").header.path
+    output = tmp_path / "out/q.gguf"
+    for stage in ("Calibrating", "Analysing the inputs", "Trial rounding", "Measuring sensitivity", "Rounding"):
+        reports = []
 
-    with pytest.raises(KeyboardInterrupt):
-        quantize(str(llama_folder), tmp_path / "out/q.gguf", "IQ2_M", calibration=text, on_progress=interrupt)
-    assert list((tmp_path / "out").iterdir()) == []
+        def interrupt(progress, stage=stage, reports=reports):
+            reports.append(progress)
+            if progress.stage == stage and progress.done > progress.total / 2:
+                raise KeyboardInterrupt
 
+        with pytest.raises(KeyboardInterrupt):
+            make(llama_folder, output, "IQ3_S", interrupt)
+        assert [path.name for path in output.parent.iterdir()] == ["q.gguf.work"]
 
-def test_a_calibration_text_saved_on_windows_gives_the_same_file(llama_f16, tmp_path, text):
-    clean = quantize(str(llama_f16), tmp_path / "a.gguf", "Q4_K_M", calibration=text).header.path.read_bytes()
-    text.write_text(TEXT, "utf-8-sig", newline="\r\n")
-    assert quantize(str(llama_f16), tmp_path / "b.gguf", "Q4_K_M", calibration=text).header.path.read_bytes() == clean
-    text.write_text("Other words altogether. " * 20)
-    assert quantize(str(llama_f16), tmp_path / "c.gguf", "Q4_K_M", calibration=text).header.path.read_bytes() != clean
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(b" \n", "empty"), ("é".encode("utf-16"), "not UTF-8"), (PNG, "text-only"), (b"x" * 5_000_000, "over 4 MB")],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_an_unusable_calibration_text_is_refused(llama_f16, tmp_path, text, content, message):
-    text.write_bytes(content)
-    with pytest.raises(RefusedError, match=message):
-        quantize(str(llama_f16), tmp_path / "q.gguf", "IQ2_M", calibration=text)
+    assert {"Converting", "Trial rounding"}.isdisjoint(stages(reports))
+    assert all(r.done == r.total for r in reports if r.stage in ("Calibrating", "Measuring sensitivity"))
+    assert make(llama_folder, output, "IQ3_S").header.path.read_bytes() == whole.read_bytes()
+    assert list(output.parent.iterdir()) == [output]
 
 
-def test_sources_that_would_lose_something_are_refused(llama_f16, twins, tmp_path):
-    with pytest.raises(RefusedError, match="already quantized"):
-        quantize(str(twins["small-hybrid"]), tmp_path / "q.gguf", "IQ2_M")
-    with pytest.raises(RefusedError, match="the source itself"):
-        quantize(str(llama_f16), llama_f16, "Q8_0", overwrite=True)
+def test_a_killed_run_leaves_no_process_and_no_output_and_resumes(llama_f16, tmp_path, text):
+    output = tmp_path / "out/q.gguf"
+    argv = [
+        sys.executable,
+        "-m",
+        "edgekit",
+        "quantize",
+        llama_f16,
+        "--type",
+        "IQ2_M",
+        "-o",
+        output,
+        "--calibration",
+        text,
+    ]
+    with psutil.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Rounding"))
+        children = process.children(recursive=True)
+        process.kill()
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=20)[1])
+    assert not output.exists()
+    again = subprocess.run(argv, capture_output=True, text=True)
+    assert (again.returncode, "Trial rounding" in again.stderr) == (0, False)
+    assert list(output.parent.iterdir()) == [output]
+
+
+def test_a_full_disk_leaves_no_output_and_other_inputs_start_afresh(llama_f16, tmp_path, make, text, monkeypatch):
+    def fill(progress):
+        if progress.stage == "Rounding":
+            patch.setattr(os, "fsync", lambda _: (_ for _ in ()).throw(OSError(errno.ENOSPC, "No space left")))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        make(llama_f16, tmp_path / "q.gguf", "Q4_K_M", fill)
+    assert not (tmp_path / "q.gguf").exists()
+    assert list(tmp_path.rglob("*.partial")) == []
+    text.write_text("Other words altogether. " * 50)
+    reports = []
+    make(llama_f16, tmp_path / "q.gguf", "Q4_K_M", reports.append)
+    assert (reports[0].stage, reports[0].done) == ("Calibrating", 0)
+
+
+def test_free_disk_is_checked_first_and_the_forecast_covers_the_peak(llama_folder, tmp_path, text, monkeypatch):
+    usage, used = shutil.disk_usage(tmp_path), []
+    with prepare(str(llama_folder), tmp_path / "q.gguf", [ByType("Q3_K_M")], Settings(calibration=text)) as job:
+        needed = forecast(job, cores=2).disk_bytes
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed - 1))
+        with pytest.raises(EdgekitError, match="Free some space"):
+            quantize(job)
+        assert not job.folder.exists()
+        monkeypatch.undo()
+        quantize(job, lambda _: used.append(workfolder.reusable_bytes(job.folder)), score=False)
+    assert needed / 2 < max(used) <= needed
+
+
+def test_two_runs_cannot_share_a_work_folder(llama_f16, tmp_path, make):
+    with workfolder.claimed(tmp_path / "q.gguf.work", "another"), pytest.raises(RefusedError, match="Another edgekit"):
+        make(llama_f16, tmp_path / "q.gguf", "Q8_0")
+
+
+def test_nothing_of_the_users_is_overwritten(llama_f16, twins, tmp_path, make, text):
+    (tmp_path / "mine.gguf.work").mkdir()
+    (tmp_path / "mine.gguf.work/notes").touch()
+    for source, output, settings, message in [
+        (twins["small-hybrid"], tmp_path / "q.gguf", {}, "already quantized"),
+        (llama_f16, text, {}, "--force"),
+        (llama_f16, llama_f16, {"overwrite": True}, "the source itself"),
+        (llama_f16, tmp_path / "q.gguf", {"save_imatrix": text, "overwrite": True}, "another file of this job"),
+        (llama_f16, tmp_path / "mine.gguf", {"overwrite": True}, "in the way"),
+    ]:
+        with pytest.raises(RefusedError, match=message):
+            make(source, output, "Q8_0", **settings)

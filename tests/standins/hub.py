@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -14,9 +15,12 @@ def serve_hub(files, cache):
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
-            requests.append(self.path)
+            part = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+            requests.append(f"part of {self.path}" if part else self.path)
             content = files.get(self.path.removeprefix("/").replace("/resolve/main/", "/"))
-            self.send_response(404 if content is None else 200)
+            if content and part:
+                content = content[int(part[1]) : int(part[2]) + 1]
+            self.send_response(404 if content is None else 206 if part else 200)
             self.send_header("X-Repo-Commit", "a" * 40)
             if content is None:
                 self.send_header("X-Error-Code", "EntryNotFound")

@@ -6,13 +6,14 @@ from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 import numpy as np
+from gguf import GGMLQuantizationType
 from llama_cpp import _ggml
 from numpy.typing import NDArray
 
 from edgekit.profiles.detect import EngineDevice
 
 _DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
-_F32 = 0  # enum ggml_type
+_DTYPES: dict[int, Any] = {GGMLQuantizationType.F32: np.float32, GGMLQuantizationType.I32: np.int32}
 
 
 class Tensor(ctypes.Structure):
@@ -43,6 +44,7 @@ _device_memory = _bind("ggml_backend_dev_memory", None, c_void_p, c_void_p, c_vo
 _device_backend = _bind("ggml_backend_dev_backend_reg", c_void_p, c_void_p)
 _backend_name = _bind("ggml_backend_reg_name", c_char_p, c_void_p)
 _tensor_get = _bind("ggml_backend_tensor_get", None, c_void_p, c_void_p, c_size_t, c_size_t)
+_tensor_set = _bind("ggml_backend_tensor_set", None, c_void_p, c_void_p, c_size_t, c_size_t)
 _byte_count = _bind("ggml_nbytes", c_size_t, c_void_p)
 device_by_name = _bind("ggml_backend_dev_by_name", c_void_p, c_char_p)
 operation_name = _bind("ggml_op_name", c_char_p, c_int)
@@ -72,12 +74,15 @@ def gpus() -> tuple[EngineDevice, ...]:
     return tuple(device for kind, device in devices() if kind in (_DISCRETE_GPU, _INTEGRATED_GPU))
 
 
-def read_rows(address: int) -> NDArray[np.float32] | None:
-    """Copy a tensor out of whichever device holds it, as (rows, columns); None unless it is F32."""
+def read_rows(address: int) -> NDArray[Any]:
+    """Copy an F32 or I32 tensor out of whichever device holds it, as (rows, columns)."""
     tensor = Tensor.from_address(address)
-    if tensor.type != _F32:
-        return None
     raw = np.empty(_byte_count(address), np.uint8)
     _tensor_get(address, raw.ctypes.data, 0, raw.size)
-    strided = np.ndarray(tensor.ne[::-1], np.float32, raw, strides=tensor.nb[::-1])
+    strided = np.ndarray(tensor.ne[::-1], _DTYPES[tensor.type], raw, strides=tensor.nb[::-1])
     return strided.reshape(-1, tensor.ne[0])
+
+
+def write_rows(address: int, rows: NDArray[np.float32]) -> None:
+    """Overwrite the result of an operation, which is contiguous."""
+    _tensor_set(address, rows.ctypes.data, 0, rows.nbytes)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import llama_cpp
 import numpy as np
@@ -71,15 +71,24 @@ class Model:
         )
 
 
+class Watcher(Protocol):
+    """Looks at nodes of the graph, given by address, as they are computed."""
+
+    def wants(self, node: int) -> bool: ...
+
+    def see(self, node: int) -> None: ...
+
+
 class Context:
     """One sequence's cache, and the tokens that it holds."""
 
-    def __init__(self, model: Model, request: Load, observer: Any = None) -> None:
-        """With an `observer` of the graph, every token gets an output, so that each passes through the last layer."""
+    def __init__(self, model: Model, request: Load) -> None:
         self.model = model
         self.ubatch = request.ubatch
         self.tokens: list[int] = []
-        self._all_outputs = observer is not None
+        self.watcher: Watcher | None = None
+        self._watch_error: Exception | None = None
+        self._all_outputs = request.study
         parameters = llama_cpp.llama_context_default_params()
         parameters.n_ctx = request.context
         parameters.n_batch = parameters.n_ubatch = request.ubatch
@@ -88,12 +97,24 @@ class Context:
         parameters.n_threads = parameters.n_threads_batch = request.threads
         parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
         parameters.type_k = parameters.type_v = getattr(llama_cpp, f"GGML_TYPE_{request.kv_type.upper()}")
-        if observer:
-            parameters.cb_eval = observer
+        if request.study:
+            parameters.cb_eval = self._callback = llama_cpp.ggml_backend_sched_eval_callback(self._watch)
         self.handle = llama_cpp.llama_init_from_model(model.handle, parameters)
         if not self.handle:
             raise log.failure(f"make a context of {request.context:,} tokens", _BAD_FILE)
         self.size: int = llama_cpp.llama_n_ctx(self.handle)
+
+    def _watch(self, node: int, asking: bool, _user_data: object) -> bool:
+        """ggml first asks whether we want a node, then shows it once computed; False then would stop the graph."""
+        if self.watcher is None:
+            return False
+        if asking:
+            return self.watcher.wants(node)
+        try:
+            self.watcher.see(node)
+        except Exception as error:  # noqa: BLE001 (ctypes would print it and go on)
+            self._watch_error = error
+        return True
 
     def clear(self) -> None:
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
@@ -119,10 +140,21 @@ class Context:
             raise log.failure("run the model", "Try a smaller --ctx or --ubatch.")
         llama_cpp.llama_synchronize(self.handle)  # a GPU works on after the call returns
         self.tokens += tokens
+        if self._watch_error:
+            raise self._watch_error
 
     def logits(self) -> NDArray[np.float32]:
         """The scores for the next token; valid until the next evaluation."""
-        logits = np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self.handle, -1), (self.model.vocabulary_size,))
-        if not np.isfinite(logits).all():
-            raise EdgekitError("The model computes NaN or infinite scores: its weights are damaged. Get them again.")
-        return logits
+        return _finite(llama_cpp.llama_get_logits_ith(self.handle, -1), self.model.vocabulary_size)
+
+    def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
+        """Evaluate, and give the scores after each token; valid until the next evaluation."""
+        self.evaluate(tokens)
+        return _finite(llama_cpp.llama_get_logits(self.handle), len(tokens), self.model.vocabulary_size)
+
+
+def _finite(pointer: Any, *shape: int) -> NDArray[np.float32]:
+    logits = np.ctypeslib.as_array(pointer, shape)
+    if not np.isfinite(logits).all():
+        raise EdgekitError("The model computes NaN or infinite scores: its weights are damaged. Get them again.")
+    return logits

@@ -8,7 +8,7 @@ import llama_cpp
 from gguf import QK_K, GGMLQuantizationType
 
 from edgekit.engine.native import log
-from edgekit.engine.protocol import Fallback, Quantize
+from edgekit.engine.protocol import Fallback, Quantize, StockLayout
 from edgekit.model.header import read_header
 from edgekit.progress import OnProgress, Progress
 
@@ -17,6 +17,22 @@ _TENSOR_STARTED = re.compile(r"\[ *\d+/ *\d+\] (\S+)")
 _FALLBACK = re.compile(
     r"warning: (\S+) +- ncols +(\d+) not divisible by +(\d+) \(required for type +(\w+)\).*falling back to +(\w+)"
 )
+_PLANNED_TYPE = re.compile(r"\[ *\d+/ *\d+\] (\S+) [^\n]* MiB \((\w+)\)")
+
+
+def stock_layout(request: StockLayout) -> dict[str, str]:
+    parameters = llama_cpp.llama_model_quantize_default_params()
+    parameters.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{request.file_type}")
+    parameters.dry_run = True
+    # Some choices depend on whether there is an importance matrix.
+    parameters.imatrix = (llama_cpp.llama_model_imatrix_data * 2)((b"-", (ctypes.c_float * 1)(1), 1))
+    lines: list[str] = []
+    with log.listening(lines.append):
+        if llama_cpp.llama_model_quantize(
+            os.fsencode(request.source), os.fsencode(os.devnull), ctypes.byref(parameters)
+        ):
+            raise log.failure("read the model", "Check that llama.cpp knows its architecture.")
+    return {name: kind.upper() for name, kind in _PLANNED_TYPE.findall("".join(lines))}
 
 
 def quantize(request: Quantize, on_progress: OnProgress) -> tuple[Fallback, ...]:
@@ -70,5 +86,5 @@ def _head_fallback(request: Quantize) -> dict[str, Fallback]:
     head = tensors.get("output.weight") or tensors["token_embd.weight"]
     if request.file_type == "Q8_0" or head.shape[0] % QK_K == 0:
         return {}
-    wanted = "Q5_K" if request.file_type in ("IQ2_M", "IQ3_XXS") else "Q6_K"
+    wanted = "Q5_K" if request.file_type in ("IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M", "IQ3_XXS") else "Q6_K"
     return {head.name: Fallback(head.name, head.shape[0], QK_K, wanted, head.type)}

@@ -10,10 +10,10 @@ import llama_cpp
 
 from edgekit.engine import protocol
 from edgekit.engine.native import ggml, log
-from edgekit.engine.native.calibrate import calibrate
 from edgekit.engine.native.generate import generate, prefill
 from edgekit.engine.native.model import Context, Model
-from edgekit.engine.native.quantize import quantize
+from edgekit.engine.native.quantize import quantize, stock_layout
+from edgekit.engine.native.study import all_logits, observe, probe
 from edgekit.errors import EdgekitError
 
 
@@ -52,8 +52,14 @@ class Worker:
             case protocol.Logits():
                 prefill(self._context, request.prompt, send, cancelled)
                 return self._context.logits()
-            case protocol.Calibrate():
-                return calibrate(request, send)
+            case protocol.AllLogits():
+                return all_logits(self._context, request)
+            case protocol.Observe():
+                return observe(self._context, request)
+            case protocol.Probe():
+                return probe(self._context, request)
+            case protocol.StockLayout():
+                return stock_layout(request)
             case protocol.Quantize():
                 return quantize(request, send)
         raise TypeError(f"unknown request {request!r}")

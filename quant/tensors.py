@@ -1,0 +1,88 @@
+"""Read a GGUF's weights, and write a copy of it with other ones."""
+
+import shutil
+import struct
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType, GGUFValueType
+from numpy.typing import NDArray
+
+from edgekit.model.header import Header, Tensor
+
+Layout = Mapping[str, str]  # the type of each tensor that is quantized
+Metadata = Mapping[str, str | int]
+
+_ALIGNMENT = 32
+_COPY_BYTES = 2**24
+
+
+def stored_bytes(tensor: Tensor, kind: str) -> int:
+    block, block_bytes = gguf.GGML_QUANT_SIZES[GGMLQuantizationType[kind]]
+    return tensor.elements // block * block_bytes
+
+
+def padded(size: int) -> int:
+    return size + -size % _ALIGNMENT
+
+
+def with_layout(base: Header, layout: Layout) -> Header:
+    """The tensors as they will be. `file_bytes` leaves out the metadata that is added."""
+    tensors, offset = [], 0
+    for tensor in base.tensors:
+        kind = layout.get(tensor.name, tensor.type)
+        tensors.append(replace(tensor, type=kind, offset=offset, size=stored_bytes(tensor, kind)))
+        offset += padded(tensors[-1].size)
+    return replace(base, tensors=tuple(tensors), file_bytes=base.data_start + offset)
+
+
+def read_rows(path: Path, start: int, tensor: Tensor, rows: range) -> NDArray[np.float32]:
+    """`start` is the header's `data_start`."""
+    row_bytes = tensor.size * tensor.shape[0] // tensor.elements
+    raw = np.fromfile(path, np.uint8, len(rows) * row_bytes, offset=start + tensor.offset + rows.start * row_bytes)
+    return np.asarray(gguf.dequantize(raw.reshape(len(rows), -1), GGMLQuantizationType[tensor.type]), np.float32)
+
+
+def write_copy(base: Header, output: Path, metadata: Metadata, rounded: Mapping[str, tuple[str, Path]]) -> None:
+    """`rounded` gives the type and the file of each tensor to replace. All else is copied byte for byte."""
+    kept = [span for key, span in base.spans.items() if key not in metadata and key != "general.alignment"]
+    planned = with_layout(base, {name: kind for name, (kind, _) in rounded.items()}).tensors
+    with base.path.open("rb") as source, output.open("wb") as file:
+
+        def copy(start: int, size: int) -> None:
+            source.seek(start)
+            for done in range(0, size, _COPY_BYTES):
+                file.write(source.read(min(_COPY_BYTES, size - done)))
+
+        def pad() -> None:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+
+        file.write(b"GGUF" + struct.pack("<IQQ", gguf.GGUF_VERSION, len(planned), len(kept) + len(metadata)))
+        for span in kept:
+            copy(span.start, span.stop - span.start)
+        file.writelines(map(_entry, metadata, metadata.values()))
+        for tensor in planned:
+            numbers = len(tensor.shape), *tensor.shape, GGMLQuantizationType[tensor.type], tensor.offset
+            file.write(_string(tensor.name) + struct.pack(f"<I{len(tensor.shape)}QIQ", *numbers))
+        for tensor in base.tensors:
+            pad()
+            if tensor.name in rounded:
+                with rounded[tensor.name][1].open("rb") as replacement:
+                    shutil.copyfileobj(replacement, file)
+            else:
+                copy(base.data_start + tensor.offset, tensor.size)
+        pad()
+
+
+def _entry(key: str, value: str | int) -> bytes:
+    if isinstance(value, str):
+        return _string(key) + struct.pack("<I", GGUFValueType.STRING) + _string(value)
+    return _string(key) + struct.pack("<II", GGUFValueType.UINT32, value)
+
+
+def _string(text: str) -> bytes:
+    data = text.encode(errors="replace")
+    return struct.pack("<Q", len(data)) + data

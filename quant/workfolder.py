@@ -1,0 +1,70 @@
+"""The folder beside the output that holds each finished step, so that a rerun resumes."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgekit import storage
+from edgekit.errors import RefusedError
+
+_MARKER = "edgekit-work.json"
+_FORMAT_VERSION = 1
+
+
+def beside(output: Path) -> Path:
+    folder = output.absolute().with_name(f"{output.name}.work")
+    if folder.exists() and not (folder / _MARKER).is_file() and (folder.is_file() or any(folder.iterdir())):
+        raise RefusedError(f"{folder} is in the way of edgekit's work folder. Move it, or choose another output name.")
+    return folder
+
+
+def reusable_bytes(folder: Path) -> int:
+    """What an earlier run has put there: it is either kept or freed."""
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+@contextmanager
+def claimed(folder: Path, fingerprint: str) -> Iterator[None]:
+    """Lock the folder, and empty it unless it was filled from the same inputs."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RefusedError(f"Another edgekit is working in {folder}. Wait for it, or stop it.") from None
+        marker, record = folder / _MARKER, json.dumps({"version": _FORMAT_VERSION, "inputs": fingerprint}).encode()
+        same = marker.exists() and marker.read_bytes() == record
+        for path in folder.iterdir():
+            if path != marker and (not same or path.name.endswith(".partial")):
+                path.unlink()
+        marker.write_bytes(record)
+        yield
+    finally:
+        os.close(lock)
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder)
+
+
+def save_array(path: Path, array: NDArray[Any]) -> None:
+    with storage.atomic_output(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)  # np.save would not say why a write failed
+
+
+def save_json(path: Path, value: object) -> None:
+    storage.write_atomically(path, json.dumps(value).encode())
+
+
+def load_json(path: Path, default: Any) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else default

@@ -1,0 +1,92 @@
+"""edgekit against llama-imatrix plus llama-quantize, on the widened SmolLM2 with the same calibration text."""
+
+import argparse
+import json
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from edgekit.model import hub
+from edgekit.model.header import read_header
+from edgekit.profiles.detect import read_host
+from edgekit.progress import unreported
+from edgekit.quant import quality, texts
+from edgekit.quant.convert import convert
+from edgekit.quant.goals import Method
+from edgekit.quant.job import Settings, prepare
+from edgekit.quant.quantize import quantize
+from edgekit.quant.wishes import ByType
+from tests import peer
+from tests.benchmarks.measuring import EDGEKIT, measure, row
+from tests.standins.full_size import save_wide_smollm2
+from tests.support import SMOLLM2
+
+ABLATIONS = {
+    "no layout search": Method(search=False),
+    "no error feedback": Method(feedback=False),
+    "no head importance": Method(head=False),
+}
+WINDOWS = 12
+
+
+def make_base(folder):
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        source = hub.download(SMOLLM2, name, unreported).parent
+    save_wide_smollm2(folder / "wide", source)
+    return convert(str(folder / "wide"), folder / "base.gguf").header
+
+
+def perplexity_tool(folder, base, cores):
+    """A second opinion, on text from another project: a manual and some Python of llama.cpp's."""
+    parts = [(peer.source() / name).read_text("utf-8")[:12_000] for name in ("docs/build.md", "conversion/base.py")]
+    (folder / "other.txt").write_text("\n".join(parts), "utf-8")
+    options = ("-t", cores, "-c", 512, "--chunks", WINDOWS, "--kl-divergence-base", folder / "base.logits")
+    peer.run("perplexity", "-m", base.path, "-f", folder / "other.txt", *options)
+    return lambda path: float(
+        re.search(r"Mean +KLD: +([\d.]+)", peer.run("perplexity", "-m", path, "--kl-divergence", *options))[1]
+    )
+
+
+def compare(folder, base, types):
+    cores = read_host().cores
+    (folder / "text.txt").write_text(texts.bundled_calibration(), "utf-8")
+    second_opinion = perplexity_tool(folder, base, cores)
+    options = ("-f", folder / "text.txt", "-o", folder / "imatrix.gguf", "-t", cores, "--no-ppl", "--parse-special")
+    calibration = measure(peer.tool("imatrix"), "-m", base.path, *options)
+    row("Size of", "MB", "KL", "ratio", "KL by llama-perplexity", "ratio", "Same top token", "Seconds", "ratio")
+    for name in types:
+        stock, ours = folder / f"stock-{name}.gguf", folder / f"ours-{name}.gguf"
+        rounding = measure(peer.tool("quantize"), "--imatrix", folder / "imatrix.gguf", base.path, stock, name, cores)
+        run = measure(*EDGEKIT, "quantize", base.path, "--type", name, "-o", ours, "--json")
+        (theirs,) = quality.measure([read_header(stock)], base, texts.held_out())
+        mine = quality.Quality(**json.loads(run.stdout)["quality"])
+        other = second_opinion(ours), second_opinion(stock)
+        seconds = calibration.seconds + rounding.seconds
+        row(
+            name,
+            f"{ours.stat().st_size / 1e6:.2f} ({stock.stat().st_size / 1e6:.2f})",
+            *(f"{mine.kl_mean:.4f} ({theirs.kl_mean:.4f})", f"{mine.kl_mean / theirs.kl_mean:.2f}"),
+            *("{:.4f} ({:.4f})".format(*other), f"{other[0] / other[1]:.2f}"),
+            f"{mine.top1_agreement:.1%} ({theirs.top1_agreement:.1%})",
+            *(f"{run.seconds:.0f} ({seconds:.0f})", f"{run.seconds / seconds:.1f}"),
+        )
+
+
+def ablate(folder, base, types):
+    row("Size of", "Method", "MB", "KL")
+    with prepare(str(base.path), folder / "ablation.gguf", list(map(ByType, types)), Settings()) as job:
+        cases = [(goal, name) for goal in job.goals.values() for name in ABLATIONS]
+        goals = {folder / f"{n}.gguf": replace(goal, method=ABLATIONS[name]) for n, (goal, name) in enumerate(cases)}
+        for (goal, name), made in zip(cases, quantize(replace(job, goals=goals)), strict=True):
+            row(goal.file_type, name, f"{made.header.file_bytes / 1e6:.2f}", f"{made.quality.kl_mean:.4f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--types", nargs="+", default=["IQ2_M", "Q3_K_M", "Q4_K_M"])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        model = make_base(Path(scratch))
+        compare(Path(scratch), model, arguments.types)
+        ablate(Path(scratch), model, arguments.types)

@@ -1,0 +1,75 @@
+"""The gguf package's dequantizer is the oracle for the bytes that edgekit packs."""
+
+import gguf
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from edgekit.quant.layout import ERRORS
+from edgekit.quant.rounding.feedback import from_covariance, from_importance
+from edgekit.quant.rounding.formats import FORMATS
+from edgekit.quant.rounding.rows import round_rows
+
+COLUMNS = 512
+every_format = pytest.mark.parametrize("name", FORMATS)
+
+
+def errors(weights, name, feedback):
+    return weights - gguf.dequantize(round_rows(weights, FORMATS[name], feedback), gguf.GGMLQuantizationType[name])
+
+
+@pytest.fixture(scope="module")
+def weights():
+    return np.random.default_rng(0).standard_t(8, (96, COLUMNS)).astype(np.float32) * 0.02
+
+
+@pytest.fixture(scope="module")
+def inputs():
+    """(calibration, held out), with correlated columns of unequal size."""
+    random = np.random.default_rng(1)
+    mixing = random.normal(size=(COLUMNS, COLUMNS)) * np.arange(1, COLUMNS + 1)[:, None] ** -0.7
+    rows = random.normal(size=(6000, COLUMNS)) @ mixing * random.lognormal(0, 0.5, COLUMNS)
+    return np.split(rows.astype(np.float32), [5000])
+
+
+@every_format
+def test_the_fields_fill_the_block_exactly(name):
+    places = np.concatenate([field.ravel() for field in FORMATS[name].fields.values()])
+    assert sorted(places) == list(range(8 * gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name]][1]))
+
+
+@pytest.mark.parametrize("name", sorted(FORMATS.keys() & ERRORS.keys()))
+def test_each_type_errs_as_much_as_the_layout_search_assumes(name, weights):
+    share = np.square(errors(weights, name, from_importance(np.ones(COLUMNS)))).sum() / np.square(weights).sum()
+    assert share == pytest.approx(ERRORS[name], rel=0.08)
+
+
+@every_format
+def test_feedback_lowers_the_output_error_on_held_out_inputs(name, weights, inputs):
+    seen, unseen = inputs
+    covariance = seen.T @ seen / len(seen)
+    plain, weighted, fed = (
+        np.square(errors(weights, name, feedback) @ unseen.T).sum()
+        for feedback in (
+            from_importance(np.ones(COLUMNS)),
+            from_importance(covariance.diagonal()),
+            from_covariance(covariance, len(seen)),
+        )
+    )
+    assert weighted < plain
+    assert fed < 0.5 * weighted
+
+
+@every_format
+@settings(max_examples=8)
+@given(seed=st.integers(0, 1000), scale=st.sampled_from([1e-2, 1.0, 300.0]), tokens=st.sampled_from([0, 3, 300]))
+def test_zeros_outliers_and_degenerate_inputs_round_sanely(name, seed, scale, tokens):
+    random = np.random.default_rng(seed)
+    weights = (random.normal(size=(6, 256)) * scale).astype(np.float32)
+    weights[0], weights[1, 32:], weights[2], weights[3, 7] = 0, 0, np.abs(weights[2]), 50 * scale
+    seen = (random.normal(size=(tokens, 256)) * random.choice([0, 1, 1, 1000], 256)).astype(np.float32)
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        wrong = errors(weights, name, from_covariance(seen.T @ seen, max(tokens, 1)))
+    assert not wrong[0].any()
+    assert np.linalg.norm(wrong) < 0.7 * np.linalg.norm(weights)
