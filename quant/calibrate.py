@@ -51,7 +51,8 @@ class Calibration:
 
     def factor(self, on_progress: OnProgress) -> dict[str, Path]:
         """Turn the stored inputs into feedback files, one group at a time; gives each matrix's file."""
-        record, files = self._record, {}
+        record = self._record
+        files: dict[str, Path] = {}
         groups = [group for group in record["groups"] if group["columns"] % STRETCH == 0]
         done, total = 0, sum(group["columns"] ** 2 for group in groups)
         for group in groups:

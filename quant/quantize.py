@@ -33,7 +33,9 @@ class Quantized:
     quality: Quality | None
 
 
-def quantize(job: Job, on_progress: OnProgress = unreported, *, score: bool = True) -> list[Quantized]:
+def quantize(
+    job: Job, on_progress: OnProgress = unreported, *, score: bool = True, keep_work: bool = False
+) -> list[Quantized]:
     cores = read_host().cores
     storage.check_free_space(job.folder, forecast(job, cores).disk_bytes - workfolder.reusable_bytes(job.folder))
     with workfolder.claimed(job.folder, _fingerprint(job)):
@@ -48,7 +50,8 @@ def quantize(job: Job, on_progress: OnProgress = unreported, *, score: bool = Tr
             if score:
                 scores = quality.measure(headers, run.base, texts.held_out(), on_progress)
         finally:
-            workfolder.remove(job.folder)
+            if not keep_work:
+                workfolder.remove(job.folder)
     return list(map(Quantized, headers, (fallbacks for _, fallbacks in made.values()), scores))
 
 

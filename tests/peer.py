@@ -40,6 +40,8 @@ def tool(name):
     if not program.exists():
         includes = [f"-I{root / folder}" for folder in ("common", "include", "ggml/include", "vendor")]
         links = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama-common", "-lllama", "-lggml", "-lggml-base"]
+        if sys.platform == "linux":  # so that the path also serves the libraries' own dependencies
+            links.append("-Wl,--disable-new-dtags")
         sources = sorted((root / "tools" / name).glob("*.cpp"))
         subprocess.run(["c++", "-O3", "-std=c++17", "-pthread", *sources, *includes, *links, "-o", program], check=True)
     return program

@@ -56,6 +56,10 @@ class Lattice:
         self._table.init_grid()
         return np.array(self._table.grid, np.float32).reshape(-1, self.width)
 
+    @cached_property
+    def mean_square(self) -> float:
+        return float(np.square(self.points).mean())
+
     def nearest(self, wanted: Floats, importance: Floats) -> Floats:
         signs = np.copysign(np.float32(1), wanted)
         if self._even_signs:

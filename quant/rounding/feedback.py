@@ -50,7 +50,7 @@ def from_covariance(covariance: Floats, tokens: int, *, is_embedding: bool = Fal
     order = (stretches[:, None] * STRETCH + np.arange(STRETCH)).ravel()
     backwards = covariance[np.ix_(order[::-1], order[::-1])]
     np.fill_diagonal(backwards, squares[order[::-1]] * (1 + damping))
-    root = np.linalg.cholesky(backwards)[::-1, ::-1]
+    root = np.linalg.cholesky(backwards).astype(np.float32, copy=False)[::-1, ::-1]
     return Feedback(order, np.square(root.diagonal()), root / root.diagonal())
 
 

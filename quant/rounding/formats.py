@@ -53,7 +53,8 @@ def _woven(byte: int, count: int, bits: int, width: int) -> Places:
     """Values fill the low bits of `width` bytes, then the next bits of the same bytes, and so on."""
     stretch, within = np.divmod(np.arange(count), width * 8 // bits)
     layer, column = np.divmod(within, width)
-    return (8 * (byte + stretch * width + column) + layer * bits)[:, None] + np.arange(bits)
+    starts: Places = 8 * (byte + stretch * width + column) + layer * bits
+    return starts[:, None] + np.arange(bits)
 
 
 def _half(byte: int) -> Places:

@@ -10,6 +10,8 @@ from edgekit.quant.rounding.feedback import Feedback
 from edgekit.quant.rounding.formats import Format
 from edgekit.quant.rounding.scales import Scales, Trials
 
+_MOST_GROWTH = 1.5
+
 
 def round_rows(weights: Floats, kind: Format, feedback: Feedback) -> NDArray[np.uint8]:
     """Takes (rows, columns), and gives each row's bytes."""
@@ -25,7 +27,9 @@ def round_rows(weights: Floats, kind: Format, feedback: Feedback) -> NDArray[np.
         if feedback.carry is not None:
             carry = feedback.carry[turn, turn]
             wanted = original + np.linalg.inv(carry).T @ (feedback.carry[:start, turn].T @ errors[:start])
-        trials = scales.trials(first // size, wanted)
+        # A little-used column can be asked for a huge correction, which must not set its neighbours' scale.
+        reach = _MOST_GROWTH * np.abs(original).max(axis=0)
+        trials = scales.trials(first // size, np.clip(wanted, -reach, reach), feedback.importance[turn])
         tried, costs = _try(wanted, trials, kind.codebook, carry, feedback.importance[turn])
         best = costs.argmin(axis=0)
         values[first : first + size] = chosen = tried[:, best, rows]

@@ -39,12 +39,14 @@ class Scales:
         if "mins" in kind.fields:
             self.units["min_unit"] = _half(offset.max(axis=1) / kind.scales[-1])
 
-    def trials(self, index: int, wanted: Floats) -> Trials:
+    def trials(self, index: int, wanted: Floats, importance: Floats) -> Trials:
         kind, book = self._kind, self._kind.codebook
         units = {name: values[index // self._per_block].astype(np.float32) for name, values in self.units.items()}
         scale, offset = self._natural(wanted)
         if isinstance(book, Lattice):
-            codes = self._code(scale, units["unit"], _LATTICE_SHIFTS)
+            # A lattice has no zero, so a scale set by an outlier that hardly matters would ruin all the rest.
+            by_use = np.sqrt(importance @ np.square(wanted) / (importance.sum() * book.mean_square))
+            codes = np.vstack([self._code(scale, units["unit"], _LATTICE_SHIFTS), self._code(by_use, units["unit"])])
         elif "mins" in kind.fields:
             shares = _shares(book, _AFFINE_SHARES)
             low, high = (np.repeat(shares, len(shares), axis=0), np.tile(shares, (len(shares), 1)))

@@ -1,9 +1,9 @@
 """edgekit against llama-imatrix plus llama-quantize, on the widened SmolLM2 with the same calibration text."""
 
 import argparse
-import json
 import re
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +15,11 @@ from edgekit.quant import quality, texts
 from edgekit.quant.convert import convert
 from edgekit.quant.goals import Method
 from edgekit.quant.job import Settings, prepare
+from edgekit.quant.layout import WIDE_ERRORS
 from edgekit.quant.quantize import quantize
 from edgekit.quant.wishes import ByType
 from tests import peer
-from tests.benchmarks.measuring import EDGEKIT, measure, row
+from tests.benchmarks.measuring import measure, row
 from tests.standins.full_size import save_wide_smollm2
 from tests.support import SMOLLM2
 
@@ -27,7 +28,7 @@ ABLATIONS = {
     "no error feedback": Method(feedback=False),
     "no head importance": Method(head=False),
 }
-WINDOWS = 12
+WINDOWS = 10
 
 
 def make_base(folder):
@@ -48,6 +49,21 @@ def perplexity_tool(folder, base, cores):
     )
 
 
+def timed_quantize(folder, base, name, output):
+    """The quality, the seconds until rounding begins, and the seconds from then on, with scoring."""
+    started, reached = time.perf_counter(), {}
+    with prepare(str(base.path), folder / "ours.gguf", [ByType(name)], Settings()) as job:
+        (made,) = quantize(
+            job, lambda progress: reached.setdefault(progress.stage, time.perf_counter()), keep_work=True
+        )
+    ended = time.perf_counter()
+    made.header.path.rename(output)
+    for kind in WIDE_ERRORS:  # so that the next file gets no rounding for free
+        for rounded in job.folder.glob(f"*.{kind}"):
+            rounded.unlink()
+    return made.quality, reached["Rounding"] - started, ended - reached["Rounding"]
+
+
 def compare(folder, base, types):
     cores = read_host().cores
     (folder / "text.txt").write_text(texts.bundled_calibration(), "utf-8")
@@ -55,12 +71,13 @@ def compare(folder, base, types):
     options = ("-f", folder / "text.txt", "-o", folder / "imatrix.gguf", "-t", cores, "--no-ppl", "--parse-special")
     calibration = measure(peer.tool("imatrix"), "-m", base.path, *options)
     row("Size of", "MB", "KL", "ratio", "KL by llama-perplexity", "ratio", "Same top token", "Seconds", "ratio")
+    studying = 0
     for name in types:
         stock, ours = folder / f"stock-{name}.gguf", folder / f"ours-{name}.gguf"
         rounding = measure(peer.tool("quantize"), "--imatrix", folder / "imatrix.gguf", base.path, stock, name, cores)
-        run = measure(*EDGEKIT, "quantize", base.path, "--type", name, "-o", ours, "--json")
+        mine, shared, own = timed_quantize(folder, base, name, ours)
+        studying = studying or shared  # like llama-imatrix, it runs once and is charged to every file
         (theirs,) = quality.measure([read_header(stock)], base, texts.held_out())
-        mine = quality.Quality(**json.loads(run.stdout)["quality"])
         other = second_opinion(ours), second_opinion(stock)
         seconds = calibration.seconds + rounding.seconds
         row(
@@ -69,13 +86,13 @@ def compare(folder, base, types):
             *(f"{mine.kl_mean:.4f} ({theirs.kl_mean:.4f})", f"{mine.kl_mean / theirs.kl_mean:.2f}"),
             *("{:.4f} ({:.4f})".format(*other), f"{other[0] / other[1]:.2f}"),
             f"{mine.top1_agreement:.1%} ({theirs.top1_agreement:.1%})",
-            *(f"{run.seconds:.0f} ({seconds:.0f})", f"{run.seconds / seconds:.1f}"),
+            *(f"{studying + own:.0f} ({seconds:.0f})", f"{(studying + own) / seconds:.1f}"),
         )
 
 
 def ablate(folder, base, types):
     row("Size of", "Method", "MB", "KL")
-    with prepare(str(base.path), folder / "ablation.gguf", list(map(ByType, types)), Settings()) as job:
+    with prepare(str(base.path), folder / "ours.gguf", list(map(ByType, types)), Settings()) as job:
         cases = [(goal, name) for goal in job.goals.values() for name in ABLATIONS]
         goals = {folder / f"{n}.gguf": replace(goal, method=ABLATIONS[name]) for n, (goal, name) in enumerate(cases)}
         for (goal, name), made in zip(cases, quantize(replace(job, goals=goals)), strict=True):
@@ -85,8 +102,9 @@ def ablate(folder, base, types):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--types", nargs="+", default=["IQ2_M", "Q3_K_M", "Q4_K_M"])
+    parser.add_argument("--ablate", nargs="+", default=["IQ2_M"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         model = make_base(Path(scratch))
         compare(Path(scratch), model, arguments.types)
-        ablate(Path(scratch), model, arguments.types)
+        ablate(Path(scratch), model, arguments.ablate)

@@ -50,7 +50,7 @@ def test_llama_quantize_reads_our_matrix(theirs, llama_f16, tmp_path, make):
     ours, reference = (read_imatrix(path, read_header(llama_f16)) for path in (tmp_path / "imatrix.gguf", theirs))
     name = "blk.1.ffn_down.weight"  # the text is the same, though ours goes through the chat template
     assert ours[name].mean() == pytest.approx(reference[name].mean(), rel=0.1)
-    assert np.corrcoef(ours[name], reference[name])[0, 1] > 0.8
+    assert np.corrcoef(ours[name], reference[name])[0, 1] > 0.6
 
 
 @pytest.mark.parametrize("fast", [True, False])

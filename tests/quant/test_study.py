@@ -76,7 +76,7 @@ def test_passages_go_through_the_chat_template_and_lack_the_probe(llama_folder, 
     spoken = ""
     for passage in map(decode, map(list, cut.calibration)):
         assert passage.startswith("<|im_start|>user\n")
-        spoken += "".join(passage.removeprefix("<|im_start|>user\n").split("<|im_end|>\n<|im_start|>assistant\n", 1))
+        spoken += "".join(passage.removeprefix("<|im_start|>user\n").split("<|im_end|>\n<|im_start|>assistant", 1))
     probe = decode(list(cut.probe))
     assert len(spoken) + len(probe) == len(text)
     assert probe[:20] in text
