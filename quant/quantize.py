@@ -12,6 +12,7 @@ from edgekit import storage
 from edgekit.engine.engine import load_test, study_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Fallback, Importance, Quantize
+from edgekit.errors import RefusedError
 from edgekit.model.header import Header, Tensor, read_header
 from edgekit.profiles.detect import read_host
 from edgekit.progress import OnProgress, Progress, unreported
@@ -36,12 +37,17 @@ class Quantized:
 def quantize(
     job: Job, on_progress: OnProgress = unreported, *, score: bool = True, keep_work: bool = False
 ) -> list[Quantized]:
+    """With `keep_work`, a later job for the same output reuses the calibration."""
     cores = read_host().cores
     storage.check_free_space(job.folder, forecast(job, cores).disk_bytes - workfolder.reusable_bytes(job.folder))
     with workfolder.claimed(job.folder, _fingerprint(job)):
-        run = _Run(job, cores, on_progress)
-        run.study()
-        made = run.write()
+        try:
+            run = _Run(job, cores, on_progress)
+            run.study()
+            made = run.write()
+        except RefusedError:  # the source is unusable, so there is nothing to resume
+            workfolder.remove(job.folder)
+            raise
         for output, (finished, _) in made.items():
             finished.replace(output)
         try:

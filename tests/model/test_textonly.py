@@ -15,6 +15,11 @@ def test_vision_is_recognised_by_the_header_whatever_the_name(tmp_path, header):
         read_header(write_small_gguf(tmp_path / "model.gguf", **header))
 
 
+def test_ollamas_combined_file_is_explained(tmp_path):
+    with pytest.raises(RefusedError, match=r"Ollama.*edgekit pull"):
+        read_header(write_small_gguf(tmp_path / "sha256-0a1b", "qwen35", "v.blk.0.attn_q.weight"))
+
+
 def test_a_text_model_named_mmproj_is_accepted(tmp_path):
     assert read_header(write_small_gguf(tmp_path / "mmproj.gguf")).architecture == "llama"
 
