@@ -1,4 +1,4 @@
-"""The time, memory and disk that a job will take on a CPU. docs/quantizing.md compares it with measured runs."""
+"""The time, memory and disk that a job will take on a CPU. docs/benchmarks.md compares it with a measured run."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ _INPUT_READERS = ("attn_q", "attn_qkv", "attn_qkv_gate", "attn_output", "ssm_out
 class Forecast:
     seconds: int
     memory_bytes: int  # private; the mapped source wants as much free RAM as its size, but can do without
-    disk_bytes: int  # at the peak, outputs included
+    disk_bytes: int  # at the peak, outputs and downloads included
 
 
 def forecast(job: Job, cores: int) -> Forecast:
@@ -44,6 +44,7 @@ def forecast(job: Job, cores: int) -> Forecast:
     widest = max(factored, default=0)
     memory = 3 * _PROCESS_BYTES + max(
         4 * passage + 9 * passages.LENGTH * shape.vocabulary,
+        (1 + len(goals)) * (_PROCESS_BYTES + 2**11 * shape.vocabulary),  # scoring
         28 * widest**2 + 4 * tokens * shape.loops * widest,
         job.rounds * min(cores, MOST_WORKERS) * (_PROCESS_BYTES + 2**15 * max(widths)),
     )
@@ -51,4 +52,5 @@ def forecast(job: Job, cores: int) -> Forecast:
     inputs, feedback = 2 * tokens * shape.loops * sum(factored), 4 * sum(width**2 for width in factored)
     rounded = job.rounds * weights * 3.5 / 8 + 2 * sum(goal.budget for goal in goals)
     disk = bool(job.origin.checkpoint) * base.file_bytes + max(inputs + 4 * widest**2, feedback + rounded)
+    disk += job.origin.checkpoint.download_bytes() if job.origin.checkpoint else 0
     return Forecast(round(seconds), round(memory), round(disk))

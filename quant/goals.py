@@ -1,6 +1,6 @@
 """Turn a wish into a budget of bytes, and a budget into a layout."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
@@ -43,10 +43,27 @@ class Sizer:
 
     def __init__(self, base: Header, stock_layout: Callable[[str], Layout]) -> None:
         self._base = base
-        self.stock_layout = cache(stock_layout)
-        self.matrices = [tensor for tensor in base.tensors if tensor.name in self.stock_layout("Q8_0")]
+        self._stock_layout = cache(stock_layout)
+        self.matrices = [tensor for tensor in base.tensors if tensor.name in self._stock_layout("Q8_0")]
+        self._uncalibrated: Collection[str] = ()
         # Until they are measured, all weights count alike.
         self.sensitivity: Mapping[str, float] = {tensor.name: tensor.elements for tensor in self.matrices}
+
+    def set_aside(self, uncalibrated: Collection[str]) -> None:
+        self._uncalibrated = uncalibrated
+        self.sensitivity = {name: value for name, value in self.sensitivity.items() if name not in uncalibrated}
+
+    def overrides(self, file_type: str) -> Layout:
+        """Where the stock type needs an importance matrix, and the tensor has none."""
+        stock = self._stock_layout(file_type)
+        return {
+            tensor.name: layout.safe_type(tensor)
+            for tensor in self.matrices
+            if tensor.name in self._uncalibrated and stock[tensor.name].startswith(("IQ2", "IQ3_XXS"))
+        }
+
+    def stock_layout(self, file_type: str) -> Layout:
+        return {**self._stock_layout(file_type), **self.overrides(file_type)}
 
     def file(self, types: Layout) -> Header:
         file = with_layout(self._base, types)
@@ -62,8 +79,8 @@ class Sizer:
         if goal.is_stock or not goal.method.search:
             return self.stock_layout(goal.file_type)
         if isinstance(goal.wish, ByDevice) and goal.context:
-            # What fits depends a little on the layout: an embedding stays in RAM.
-            return self.searched(self._fitter(goal.wish, fast=False).best(goal.context) or 0)
+            # What fits depends a little on the layout, since an embedding stays in RAM. The smallest is known to fit.
+            return self.searched(min(goal.budget, self._fitter(goal.wish, fast=False).best(goal.context) or 0))
         return self.searched(goal.budget)
 
     def goal(self, wish: Wish, *, fast: bool) -> Goal:

@@ -65,6 +65,8 @@ def prepare(
     outputs = _outputs(output, list(dict.fromkeys(wishes)), source, settings)
     folder = workfolder.beside(output)
     text = texts.read_text(settings.calibration) if settings.calibration else texts.bundled_calibration()
+    if texts.held_out() in text:
+        raise RefusedError(f"{settings.calibration} holds the text that files are scored on. Calibrate on another.")
     with open_origin(source, on_progress) as origin, EngineProcess() as engine:
         base = origin.outline
         given = read_imatrix(settings.imatrix, base) if settings.imatrix else None
@@ -72,7 +74,7 @@ def prepare(
         shape = read_shape(base)
         blocks = len(shape.layers) // shape.loops
         uncalibrated = tuple(tensor.name for tensor in sizer.matrices if not _will_be_known(tensor, blocks, given))
-        sizer.sensitivity = {name: value for name, value in sizer.sensitivity.items() if name not in uncalibrated}
+        sizer.set_aside(uncalibrated)
         goals = {path: sizer.goal(wish, fast=settings.fast) for path, wish in outputs.items()}
         yield Job(origin, settings, sizer, goals, folder, text, given, uncalibrated)
 
@@ -85,6 +87,9 @@ def _outputs(output: Path, wishes: Sequence[Wish], source: str, settings: Settin
     outputs = {output.with_name(f"{stem}-{wish.label}.gguf") if len(wishes) > 1 else output: wish for wish in wishes}
     inputs = [path for path in (storage.user_path(source), settings.calibration, settings.imatrix) if path]
     taken = {path.resolve() for path in inputs}
+    for path in [*inputs, *filter(None, [settings.save_imatrix])]:
+        if path.resolve().is_relative_to(workfolder.beside(output).resolve()):
+            raise RefusedError(f"{path} is in this job's work folder, which is deleted. Keep it somewhere else.")
     for path in [*outputs, *filter(None, [settings.save_imatrix])]:
         storage.check_output(path, overwrite=settings.overwrite)
         if path.resolve() in taken:

@@ -12,7 +12,7 @@ from edgekit import storage
 from edgekit.engine.engine import load_test, study_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Fallback, Importance, Quantize
-from edgekit.errors import RefusedError
+from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model.header import Header, Tensor, read_header
 from edgekit.profiles.detect import read_host
 from edgekit.progress import OnProgress, Progress, unreported
@@ -48,17 +48,23 @@ def quantize(
         except RefusedError:  # the source is unusable, so there is nothing to resume
             workfolder.remove(job.folder)
             raise
-        for output, (finished, _) in made.items():
-            finished.replace(output)
-        try:
-            headers = [read_header(output) for output in made]
-            scores: Sequence[Quality | None] = [None] * len(made)
-            if score:
-                scores = quality.measure(headers, run.base, texts.held_out(), on_progress)
-        finally:
-            if not keep_work:
-                workfolder.remove(job.folder)
-    return list(map(Quantized, headers, (fallbacks for _, fallbacks in made.values()), scores))
+        scores: Sequence[Quality | None] = [None] * len(made)
+        if score:
+            finished = [read_header(path) for path, _ in made.values()]
+            scores = quality.measure(finished, run.base, texts.held_out(), on_progress)
+        moves = {output: path for output, (path, _) in made.items()}
+        for output in [*moves, *filter(None, [job.settings.save_imatrix])]:
+            try:
+                storage.check_output(output, overwrite=job.settings.overwrite)  # again, hours later
+            except RefusedError as error:
+                raise EdgekitError(str(error)) from None
+        if job.settings.save_imatrix:
+            storage.write_atomically(job.settings.save_imatrix, (job.folder / "imatrix.gguf").read_bytes())
+        for output, path in moves.items():
+            path.replace(output)
+        if not keep_work:
+            workfolder.remove(job.folder)
+    return list(map(Quantized, map(read_header, made), (fallbacks for _, fallbacks in made.values()), scores))
 
 
 def _fingerprint(job: Job) -> str:
@@ -119,8 +125,6 @@ class _Run:
             self._on_progress(Progress("Load test", number, len(made)))
             load_test(finished)
         self._on_progress(Progress("Load test", len(made), len(made)))
-        if job.settings.save_imatrix:
-            storage.write_atomically(job.settings.save_imatrix, (job.folder / "imatrix.gguf").read_bytes())
         return made
 
     def _measure_sensitivity(self, probe: passages.Tokens) -> None:
@@ -151,12 +155,7 @@ class _Run:
 
     def _write_stock(self, goal: Goal, path: Path) -> tuple[Fallback, ...]:
         importance = {name: squares for name, squares in self._importance.items() if name not in EMBEDDINGS}
-        planned = self._job.sizer.stock_layout(goal.file_type)
-        overrides = {
-            tensor.name: layout.safe_type(tensor)
-            for tensor in self._job.sizer.matrices
-            if planned[tensor.name].startswith(("IQ2", "IQ3_XXS")) and tensor.name not in (*importance, *EMBEDDINGS)
-        }
+        overrides = self._job.sizer.overrides(goal.file_type)
         used = {} if goal.file_type == "Q8_0" else importance
         with EngineProcess() as engine:
             request = Quantize(self.base.path, path, goal.file_type, used, overrides, self._cores)

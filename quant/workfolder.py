@@ -47,6 +47,7 @@ def claimed(folder: Path, fingerprint: str) -> Iterator[None]:
             if path != marker and (not same or path.name.endswith(".partial")):
                 path.unlink()
         marker.write_bytes(record)
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # or it would join a project's calibration text
         yield
     finally:
         os.close(lock)

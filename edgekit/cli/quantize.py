@@ -130,7 +130,10 @@ def _announcement(job: "Job", expected: "Forecast") -> Iterator[str]:
         cause = "are not in the importance matrix, or never run" if job.settings.imatrix else "never run in calibration"
         yield f"Tensors that {cause} get a type that needs none: {_roles(job.uncalibrated)}."
     if job.settings.imatrix and job.rounds:
-        yield "An importance matrix holds too little for error feedback: without --imatrix, the file would be better."
+        yield (
+            "An importance matrix holds too little for error feedback, and often nothing on the output head, "
+            "whose columns then count alike. Without --imatrix, the file would be better."
+        )
     yield (
         f"Expect about {duration(expected.seconds)} on this CPU, {memory_size(expected.memory_bytes)} of memory "
         f"and {file_size(expected.disk_bytes)} of disk."

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from edgekit import storage
 from edgekit.errors import EdgekitError, RefusedError
 from edgekit.progress import OnProgress, Progress
 
@@ -17,7 +18,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 Answer = TypeVar("Answer")
 
@@ -26,6 +27,10 @@ def cached(repository: str, file_name: str) -> Path | None:
     """The file's place in the hub cache, found without the network."""
     found = huggingface_hub.try_to_load_from_cache(repository, file_name)
     return Path(found) if isinstance(found, str) else None
+
+
+def check_cache_space(needed: int) -> None:
+    storage.check_free_space(Path(constants.HF_HUB_CACHE), needed)
 
 
 def download(repository: str, file_name: str, on_progress: OnProgress) -> Path:

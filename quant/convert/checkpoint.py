@@ -1,5 +1,6 @@
 """Open a checkpoint, checking its small files before any weights are fetched or read."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,8 +40,16 @@ class Checkpoint:
     def needed(self) -> list[StoredTensor]:
         return [tensor for tensor in self.tensors if not isinstance(self.architecture.target(tensor.name), Dropped)]
 
+    def download_bytes(self) -> int:
+        absent = {shard for shard in {tensor.shard for tensor in self.needed()} if not shard.is_here}
+        return sum(math.prod(t.shape) * (4 if t.type == "F32" else 2) for t in self.tensors if t.shard in absent)
+
     def shards(self) -> list[Path]:
         """Fetches those that are needed and not here yet."""
+        if size := self.download_bytes():
+            from edgekit.model import hub  # slow to import
+
+            hub.check_cache_space(size)
         return [shard.path for shard in dict.fromkeys(tensor.shard for tensor in self.needed())]
 
 

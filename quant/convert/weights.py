@@ -32,16 +32,23 @@ class Shard:
             raise self._missing()
         return path
 
+    @property
+    def is_here(self) -> bool:
+        if self.source.folder:
+            return True
+        from edgekit.model import hub  # slow to import
+
+        return hub.cached(self.source.label, self.name) is not None
+
     def tensors(self) -> list["StoredTensor"]:
         """Of a shard on the hub, only the header is fetched."""
-        if self.source.folder is None:
-            from edgekit.model import hub  # slow to import
+        if not self.is_here:
+            from edgekit.model import hub
 
-            if not hub.cached(self.source.label, self.name):
-                listed = hub.list_tensors(self.source.label, self.name)
-                if listed is None:
-                    raise self._missing()
-                return [StoredTensor(name, self, *listed[name]) for name in sorted(listed)]
+            listed = hub.list_tensors(self.source.label, self.name)
+            if listed is None:
+                raise self._missing()
+            return [StoredTensor(name, self, *listed[name]) for name in sorted(listed)]
         with _open(self.path) as file:
             views = {name: file.get_slice(name) for name in sorted(file.keys())}
             return [StoredTensor(name, self, tuple(view.get_shape()), view.get_dtype()) for name, view in views.items()]

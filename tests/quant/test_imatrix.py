@@ -60,7 +60,9 @@ def test_a_tensor_that_the_matrix_lacks_is_named_first_and_gets_a_safe_type(thei
     write_imatrix(partial := tmp_path / "partial.gguf", importance, "text", 1)
     with prepare(str(llama_f16), tmp_path / "q.gguf", [ByType("IQ2_M")], Settings(fast, imatrix=partial)) as job:
         assert job.uncalibrated == ("blk.1.ffn_up.weight",)
+        (goal,) = job.goals.values()
     made = make(llama_f16, tmp_path / "q.gguf", "IQ2_M", fast=fast, imatrix=partial)
+    assert made.header.file_bytes <= goal.budget
     assert {tensor.name: tensor.type for tensor in made.header.tensors}["blk.1.ffn_up.weight"] == "Q4_K"
 
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from edgekit.errors import EdgekitError, RefusedError
-from edgekit.quant import layout, workfolder
+from edgekit.quant import layout, texts, workfolder
 from edgekit.quant.convert import convert
 from edgekit.quant.forecast import forecast
 from edgekit.quant.job import Settings, prepare
@@ -200,7 +200,17 @@ def test_nothing_of_the_users_is_overwritten(llama_f16, twins, tmp_path, make, t
         (llama_f16, text, {}, "--force"),
         (llama_f16, llama_f16, {"overwrite": True}, "the source itself"),
         (llama_f16, tmp_path / "q.gguf", {"save_imatrix": text, "overwrite": True}, "another file of this job"),
+        (llama_f16, tmp_path / "q.gguf", {"save_imatrix": tmp_path / "q.gguf.work/i"}, "work folder, which is deleted"),
         (llama_f16, tmp_path / "mine.gguf", {"overwrite": True}, "in the way"),
     ]:
         with pytest.raises(RefusedError, match=message):
             make(source, output, "Q8_0", **settings)
+
+
+def test_an_output_that_appears_meanwhile_is_kept_and_the_work_with_it(llama_f16, repository, make):
+    output, sample = repository / "q.gguf", texts.read_text(repository)
+    with pytest.raises(EdgekitError, match="already exists"):
+        make(llama_f16, output, "Q8_0", lambda _: output.write_bytes(b"\0mine"))
+    assert output.read_bytes() == b"\0mine"
+    assert (repository / "q.gguf.work").exists()
+    assert texts.read_text(repository) == sample
