@@ -9,8 +9,8 @@ from edgekit.quant.job import Job
 from edgekit.quant.rounding.workers import MOST_WORKERS
 
 # For one core.
-_MULTIPLIES_PER_SECOND = 25e9
-_ROUNDED_PER_SECOND = 6e6
+_MULTIPLIES_PER_SECOND = 18e9
+_ROUNDED_PER_SECOND = 4.5e6
 _CONVERTED_PER_SECOND = 100e6
 _CHARACTERS_PER_TOKEN = 2.8  # low, so that the disk suffices
 _PROCESS_BYTES = 150 * MIB
