@@ -16,7 +16,7 @@ from edgekit.model.header import describe_stranger
 from edgekit.quant.convert.architecture import Array
 from edgekit.quant.convert.source import Source
 
-_SLAB_VALUES = 2**23
+_SLAB_VALUES = 2**21  # larger arrays would each be mapped afresh, which is slower
 _ONLY_SHARD = "model.safetensors"
 
 

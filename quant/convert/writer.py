@@ -105,7 +105,7 @@ def _write_header(checkpoint: Checkpoint, outputs: list[_Output], path: Path, fi
 
 
 def _narrowed(slab: Array, output: _Output) -> np.ndarray[Any, Any]:
-    largest = np.abs(slab).max()
+    largest = np.maximum(slab.max(), -slab.min())
     if not np.isfinite(largest):
         raise RefusedError(f"{output.name} holds NaN or infinite weights. Download the checkpoint again.")
     if output.type == "F16" and largest > np.finfo(np.float16).max:
