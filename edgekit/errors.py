@@ -13,6 +13,10 @@ class RefusedError(EdgekitError):
     exit_code = 2
 
 
+class OutOfMemoryError(EdgekitError):
+    """The work failed in a way that a smaller plan may avoid."""
+
+
 def from_system(error: OSError) -> EdgekitError:
     place = f"{error.filename}: " if error.filename else ""
     return EdgekitError(f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space.")

@@ -26,6 +26,8 @@ class EngineDevice:
     backend: str
     free_bytes: int
     integrated: bool
+    pci_id: str = ""
+    toolkit: str = ""  # the version of CUDA
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from edgekit.model.shape import Layer, ModelShape
 from edgekit.profiles.profile import Gpu
 
 CACHE_BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32}
+CHECKPOINTS = 2  # copies of a recurrent state that the engine keeps in RAM
 _F16, _F32 = 2, 4
 _DEVICE_OVERHEAD = 200 * MIB  # the driver's context and scratch pools
 _HOST_OVERHEAD = 128 * MIB  # the engine's process, before any model
@@ -34,6 +35,22 @@ class Memory:
     @property
     def total(self) -> int:
         return self.weights + self.kv + self.recurrent + self.compute + self.overhead
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """The engine's own figures for a layout."""
+
+    kv: int
+    recurrent: int
+    device_compute: int
+    host_compute: int
+
+
+def cache_types(kv_type: str) -> tuple[str, str]:
+    """Of keys and of values: `q8_0` means both, `q8_0/f16` one each."""
+    keys, _, values = kv_type.partition("/")
+    return keys, values or keys
 
 
 def split_layers(shape: ModelShape, gpu_layers: int) -> tuple[Sequence[Layer], Sequence[Layer]]:

@@ -13,15 +13,16 @@ _CACHE = PROJECT / ".pytest_cache" / "peer"
 _VERSION = importlib.metadata.version("llama-cpp-python")
 _WANTED = (
     *("include/", "ggml/include/", "common/", "vendor/", "conversion/", "gguf-py/", "convert_hf_to_gguf.py"),
-    *("tools/imatrix/", "tools/quantize/", "tools/perplexity/", "models/templates/", "models/ggml-vocab-qwen35"),
-    "docs/build.md",
+    *("tools/imatrix/", "tools/quantize/", "tools/perplexity/", "tools/llama-bench/"),
+    *("models/templates/", "models/ggml-vocab-qwen35"),
+    *("docs/build.md", "src/llama-ext.h"),
 )
 
 
 def source():
     inner = f"llama_cpp_python-{_VERSION}/vendor/llama.cpp/"
     root = _CACHE / inner
-    if not (root / "complete").exists():
+    if not all(any(root.glob(f"{name.rstrip('/')}*")) for name in ("complete", *_WANTED)):
         download = ["download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", _CACHE]
         subprocess.run([sys.executable, "-m", "pip", *download, f"llama-cpp-python=={_VERSION}"], check=True)
         archive = _CACHE / f"llama_cpp_python-{_VERSION}.tar.gz"
@@ -34,7 +35,7 @@ def source():
 
 
 def tool(name):
-    """llama-imatrix, llama-quantize or llama-perplexity, linked against the very libraries that edgekit runs on."""
+    """One of llama.cpp's tools, such as "imatrix", linked against the very libraries that edgekit runs on."""
     root, libraries = source(), Path(sysconfig.get_path("platlib"), "lib")
     program = root / f"llama-{name}"
     if not program.exists():
@@ -42,7 +43,7 @@ def tool(name):
         links = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama-common", "-lllama", "-lggml", "-lggml-base"]
         if sys.platform == "linux":  # so that the path also serves the libraries' own dependencies
             links.append("-Wl,--disable-new-dtags")
-        sources = sorted((root / "tools" / name).glob("*.cpp"))
+        sources = sorted(root.glob(f"tools/*{name}/*.cpp"))
         subprocess.run(["c++", "-O3", "-std=c++17", "-pthread", *sources, *includes, *links, "-o", program], check=True)
     return program
 

@@ -12,7 +12,7 @@ from threading import Event
 from typing import Self, cast
 
 from edgekit.engine.protocol import Cancel, Failed, Finished, Request, Result, Update
-from edgekit.errors import EdgekitError
+from edgekit.errors import EdgekitError, OutOfMemoryError
 from edgekit.progress import OnProgress, Progress, unreported
 
 _POLL_SECONDS = 0.05
@@ -25,6 +25,10 @@ _CHILD_VARIABLES = {
 
 class EngineError(EdgekitError):
     """llama.cpp failed or crashed."""
+
+
+class EngineMemoryError(EngineError, OutOfMemoryError):
+    """An allocation failed, or the system killed the engine."""
 
 
 class EngineProcess:
@@ -59,8 +63,9 @@ class EngineProcess:
 
     def call(self, request: Request[Result], on_progress: OnProgress = unreported) -> Result:
         with closing(self.stream(request, Event())) as updates:
-            while isinstance(update := next(updates), Progress):
-                on_progress(update)
+            for update in updates:
+                if isinstance(update, Progress):
+                    on_progress(update)
         return cast(Result, update)
 
     def stream(self, request: Request[Result], stop: Event) -> Generator[Update | Result, None, None]:
@@ -79,12 +84,12 @@ class EngineProcess:
                     break
                 yield reply
         except (EOFError, OSError):
-            raise EngineError(self._cause_of_death()) from None
+            raise self._cause_of_death() from None
         except BaseException:
             self.kill()  # left in mid-request, its next answer would belong to the wrong question
             raise
         if isinstance(reply, Failed):
-            raise EngineError(reply.message)
+            raise (EngineMemoryError if reply.out_of_memory else EngineError)(reply.message)
         yield reply.result
 
     def kill(self) -> None:
@@ -98,18 +103,21 @@ class EngineProcess:
             if resource:
                 resource.close()
 
-    def _cause_of_death(self) -> str:
+    def _cause_of_death(self) -> EngineError:
         status = self._child.wait()
         if status == -signal.SIGKILL:
-            return (
+            return EngineMemoryError(
                 "The engine was killed, most likely because memory ran out. "
                 "Close other programs, or use a smaller --ctx or a smaller file."
             )
         self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-        last_words = self._stderr.read().decode(errors="replace").strip().splitlines()[-1:]
+        ending = self._stderr.read().decode(errors="replace").strip()
+        if "out of memory" in ending:  # CUDA aborts when a scratch pool cannot grow
+            return EngineMemoryError("The GPU ran out of memory. Close other programs, or use a smaller --ctx.")
+        last_words = ending.splitlines()[-1:]
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         if status > 0 or status == -signal.SIGILL:
             next_step = "llama-cpp-python may be missing or built for another machine: reinstall it (see the README)."
         else:
             next_step = "The model file may be damaged: download or convert it again. If not, try a smaller --ctx."
-        return f"The engine crashed ({': '.join([str(how), *last_words])}). {next_step}"
+        return EngineError(f"The engine crashed ({': '.join([str(how), *last_words])}). {next_step}")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from edgekit.model.catalog import Sampling
 from edgekit.profiles.detect import EngineDevice
+from edgekit.profiles.memory import Buffers
 from edgekit.progress import Progress
 
 Result = TypeVar("Result")
@@ -46,6 +47,25 @@ class Load(Request[Loaded]):
     gpu_layers: int = 0  # as llama.cpp counts them
     mmap: bool = True
     study: bool = False  # score every token, and let the graph be watched
+    flash_attention: bool = True
+
+
+@dataclass(frozen=True)
+class DryLoad(Request[Buffers]):
+    """What this load would allocate. No weights are read."""
+
+    load: Load
+
+
+@dataclass(frozen=True)
+class Peaks:
+    ram_bytes: int
+    gpu_bytes: int  # without what the driver took before the load
+
+
+@dataclass(frozen=True)
+class ReadPeaks(Request[Peaks]):
+    """The most memory used so far. Needs a loaded model."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,7 @@ class Generation:
     prefill_seconds: float
     tokens_decoded: int
     decode_seconds: float
+    first_token_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -70,6 +91,7 @@ class Generate(Request[Generation]):
     sampling: Sampling
     seed: int | None = None
     grammar: str | None = None
+    may_end: bool = True  # a benchmark decodes `max_tokens` whatever they are
 
 
 @dataclass(frozen=True)
@@ -144,6 +166,7 @@ class Finished:
 @dataclass(frozen=True)
 class Failed:
     message: str
+    out_of_memory: bool = False
 
 
 Update = Progress | str  # a string is generated text

@@ -21,14 +21,19 @@ def prefill(context: Context, prompt: Sequence[int], send: Send, cancelled: Call
         if cancelled():
             break
         send(Progress("Reading", start - cached, len(prompt) - cached))
-        context.evaluate(prompt[start : start + context.ubatch])
+        end = start + context.ubatch
+        context.evaluate(prompt[start:end], scored=end >= len(prompt))
+    context.wait()
     return len(context.tokens) - cached
 
 
 def generate(context: Context, request: Generate, send: Send, cancelled: Callable[[], bool]) -> Generation:
     started = perf_counter()
     evaluated = prefill(context, request.prompt, send, cancelled)
-    prefilled = perf_counter()
+    prefill_seconds = perf_counter() - started
+    if len(context.tokens) == len(request.prompt):
+        context.checkpoint()
+    ready = first_token = perf_counter()
     held = len(context.tokens)
     tokens: list[int] = []
     finish: Finish = "cancelled"
@@ -39,7 +44,9 @@ def generate(context: Context, request: Generate, send: Send, cancelled: Callabl
             if tokens:
                 context.evaluate(tokens[-1:])
             token = sampler.sample()
-            if context.model.ends_turn(token):
+            if not tokens:
+                first_token = perf_counter()
+            if request.may_end and context.model.ends_turn(token):
                 finish = "stop"
                 break
             tokens.append(token)
@@ -49,4 +56,5 @@ def generate(context: Context, request: Generate, send: Send, cancelled: Callabl
                 finish = "length"
                 break
     decoded = len(context.tokens) - held
-    return Generation(tuple(tokens), finish, evaluated, prefilled - started, decoded, perf_counter() - prefilled)
+    decode_seconds = perf_counter() - ready
+    return Generation(tuple(tokens), finish, evaluated, prefill_seconds, decoded, decode_seconds, first_token - started)

@@ -31,6 +31,20 @@ class Tensor(ctypes.Structure):
     )
 
 
+class DeviceProperties(ctypes.Structure):
+    """`struct ggml_backend_dev_props`."""
+
+    _fields_ = (
+        ("name", c_char_p),
+        ("description", c_char_p),
+        ("memory_free", c_size_t),
+        ("memory_total", c_size_t),
+        ("type", c_int),
+        ("device_id", c_char_p),
+        ("caps", ctypes.c_bool * 16),  # room for more than there are
+    )
+
+
 def _bind(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *arguments)((name, _ggml.libggml))
 
@@ -38,9 +52,7 @@ def _bind(name: str, result: Any, *arguments: Any) -> Any:
 _device_count = _bind("ggml_backend_dev_count", c_size_t)
 _device_at = _bind("ggml_backend_dev_get", c_void_p, c_size_t)
 _device_type = _bind("ggml_backend_dev_type", c_int, c_void_p)
-_device_name = _bind("ggml_backend_dev_name", c_char_p, c_void_p)
-_device_description = _bind("ggml_backend_dev_description", c_char_p, c_void_p)
-_device_memory = _bind("ggml_backend_dev_memory", None, c_void_p, c_void_p, c_void_p)
+_device_properties = _bind("ggml_backend_dev_get_props", None, c_void_p, c_void_p)
 _device_backend = _bind("ggml_backend_dev_backend_reg", c_void_p, c_void_p)
 _backend_name = _bind("ggml_backend_reg_name", c_char_p, c_void_p)
 _tensor_get = _bind("ggml_backend_tensor_get", None, c_void_p, c_void_p, c_size_t, c_size_t)
@@ -51,27 +63,39 @@ operation_name = _bind("ggml_op_name", c_char_p, c_int)
 tensor_name = _bind("ggml_get_name", c_char_p, c_void_p)
 
 
-def devices() -> Iterator[tuple[int, EngineDevice]]:
-    """Each back-end device with its ggml type."""
+def gpus() -> Iterator[EngineDevice]:
     for device in map(_device_at, range(_device_count())):
-        free, total = c_size_t(), c_size_t()
-        _device_memory(device, ctypes.byref(free), ctypes.byref(total))
+        if _device_type(device) not in (_DISCRETE_GPU, _INTEGRATED_GPU):
+            continue
+        properties = _properties(device)
         backend = _backend_name(_device_backend(device)).decode().lower()
-        kind = _device_type(device)
-        yield (
-            kind,
-            EngineDevice(
-                name=_device_name(device).decode(),
-                description=_device_description(device).decode(errors="replace"),
-                backend="metal" if backend == "mtl" else backend,
-                free_bytes=free.value,
-                integrated=kind == _INTEGRATED_GPU,
-            ),
+        yield EngineDevice(
+            name=properties.name.decode(),
+            description=properties.description.decode(errors="replace").strip(),
+            backend="metal" if backend == "mtl" else backend,
+            free_bytes=properties.memory_free,
+            integrated=properties.type == _INTEGRATED_GPU,
+            pci_id=(properties.device_id or b"").decode(),
+            toolkit=_cuda_version() if backend == "cuda" else "",
         )
 
 
-def gpus() -> tuple[EngineDevice, ...]:
-    return tuple(device for kind, device in devices() if kind in (_DISCRETE_GPU, _INTEGRATED_GPU))
+def free_bytes(name: str) -> int:
+    return int(_properties(device_by_name(name.encode())).memory_free)
+
+
+def _properties(device: int) -> DeviceProperties:
+    properties = DeviceProperties()
+    _device_properties(device, ctypes.byref(properties))
+    return properties
+
+
+def _cuda_version() -> str:
+    """Of the runtime that the build is linked to; unknown where that was linked statically."""
+    version = c_int()
+    if not hasattr(_ggml.libggml, "cudaRuntimeGetVersion") or _ggml.libggml.cudaRuntimeGetVersion(ctypes.byref(version)):
+        return ""
+    return f"{version.value // 1000}.{version.value % 1000 // 10}"
 
 
 def read_rows(address: int) -> NDArray[Any]:

@@ -1,12 +1,13 @@
 """Capture llama.cpp's log: it is the only place where the library says why a call failed."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import llama_cpp
 
-from edgekit.errors import EdgekitError
+from edgekit.errors import EdgekitError, OutOfMemoryError
 
 _ERROR = 4  # enum ggml_log_level
 _errors: deque[str] = deque(maxlen=8)
@@ -17,6 +18,7 @@ def _record(level: int, text: bytes, _user_data: object) -> None:
     line = text.decode(errors="replace")
     if level == _ERROR and line.strip("=\n "):
         _errors.append(line.strip())
+        sys.stderr.write(line)  # for the parent to read, should llama.cpp now abort
     for listener in _listeners:
         listener(line)
 
@@ -45,7 +47,7 @@ def failure(action: str, next_step: str) -> EdgekitError:
     """An error that quotes the first thing llama.cpp complained of."""
     cause = _errors[0].rstrip(".") if _errors else "no reason given"
     if any("alloc" in line or "out of memory" in line for line in _errors):
-        return EdgekitError(
+        return OutOfMemoryError(
             f"There is not enough memory to {action} ({cause}). "
             "Close other programs, or use a smaller --ctx, fewer --gpu-layers or a smaller file."
         )

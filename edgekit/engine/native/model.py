@@ -10,18 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgekit.engine.native import ggml, log
+from edgekit.engine.native.checkpoints import Checkpoints
 from edgekit.engine.protocol import Load, Loaded
 from edgekit.errors import EdgekitError
+from edgekit.profiles.memory import cache_types
 from edgekit.progress import OnProgress, Progress, unreported
 
 _SPECIAL = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 )
+_FLASH_ATTENTION = {True: llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED, False: llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED}
 _BAD_FILE = "Download or convert the file again, and check that llama.cpp knows its architecture."
 
 
 class Model:
-    def __init__(self, request: Load, on_progress: OnProgress = unreported) -> None:
+    def __init__(self, request: Load, on_progress: OnProgress = unreported, *, allocate: bool = True) -> None:
         def report(fraction: float, _user_data: object) -> bool:
             on_progress(Progress("Loading the model", fraction, 1))
             return True
@@ -31,7 +34,9 @@ class Model:
         parameters = llama_cpp.llama_model_default_params()
         parameters.devices = ctypes.addressof(self._devices)
         parameters.n_gpu_layers = request.gpu_layers
-        parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_MMAP if request.mmap else llama_cpp.LLAMA_LOAD_MODE_NONE
+        parameters.no_alloc = not allocate
+        mapped = request.mmap and allocate
+        parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_MMAP if mapped else llama_cpp.LLAMA_LOAD_MODE_NONE
         # Repacking mapped weights would keep them resident twice.
         parameters.use_extra_bufts = not request.mmap
         parameters.progress_callback = llama_cpp.llama_progress_callback(report)
@@ -40,6 +45,9 @@ class Model:
             raise log.failure("load the model", _BAD_FILE)
         self.vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
         self.vocabulary_size: int = llama_cpp.llama_vocab_n_tokens(self.vocabulary)
+
+    def close(self) -> None:
+        llama_cpp.llama_model_free(self.handle)
 
     def tokenize(self, text: str) -> list[int]:
         """Special tokens are recognised, and none is added."""
@@ -95,14 +103,20 @@ class Context:
         # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
         parameters.n_outputs_max = request.ubatch if self._all_outputs else 1
         parameters.n_threads = parameters.n_threads_batch = request.threads
-        parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED
-        parameters.type_k = parameters.type_v = getattr(llama_cpp, f"GGML_TYPE_{request.kv_type.upper()}")
+        parameters.flash_attn_type = _FLASH_ATTENTION[request.flash_attention]
+        parameters.type_k, parameters.type_v = (
+            getattr(llama_cpp, f"GGML_TYPE_{name.upper()}") for name in cache_types(request.kv_type)
+        )
         if request.study:
             parameters.cb_eval = self._callback = llama_cpp.ggml_backend_sched_eval_callback(self._watch)
         self.handle = llama_cpp.llama_init_from_model(model.handle, parameters)
         if not self.handle:
             raise log.failure(f"make a context of {request.context:,} tokens", _BAD_FILE)
         self.size: int = llama_cpp.llama_n_ctx(self.handle)
+        self._checkpoints = Checkpoints(model.handle, self.handle)
+
+    def close(self) -> None:
+        llama_cpp.llama_free(self.handle)
 
     def _watch(self, node: int, asking: bool, _user_data: object) -> bool:
         """ggml first asks whether we want a node, then shows it once computed; False then would stop the graph."""
@@ -118,43 +132,63 @@ class Context:
 
     def clear(self) -> None:
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
+        self._checkpoints.forget_after(0)
         self.tokens.clear()
+
+    def checkpoint(self) -> None:
+        """Make this a place that a recurrent model can be wound back to."""
+        self._checkpoints.save(len(self.tokens))
 
     def rewind_for(self, prompt: Sequence[int]) -> None:
         """Keep as much of the cache as `prompt` starts with, leaving at least one token to evaluate."""
-        shared = len(os.path.commonprefix([self.tokens, list(prompt[:-1])]))  # noqa: RUF071 (not paths)
-        if shared == len(self.tokens):
+        shared = len(self.tokens)
+        if shared < len(prompt) and self.tokens == list(prompt[:shared]):
             return
-        if llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(self.handle), 0, shared, -1):
-            del self.tokens[shared:]
-        else:  # a recurrent state cannot be wound back
+        shared = len(os.path.commonprefix([self.tokens, list(prompt[:-1])]))  # noqa: RUF071 (not paths)
+        self._checkpoints.forget_after(shared)
+        if not (self._truncate(shared) or self._truncate(self._checkpoints.restore_latest())):
             self.clear()
 
-    def evaluate(self, tokens: Sequence[int]) -> None:
-        """Append at most one micro-batch."""
+    def _truncate(self, length: int) -> bool:
+        """Fails where a recurrent state has gone past `length`."""
+        if not llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(self.handle), 0, length, -1):
+            return False
+        del self.tokens[length:]
+        return True
+
+    def evaluate(self, tokens: Sequence[int], *, scored: bool = True) -> None:
+        """Append at most one micro-batch. A GPU works on after this returns, until `wait` or `logits`."""
         batch = llama_cpp.llama_batch_get_one(array := (llama_cpp.llama_token * len(tokens))(*tokens), len(array))
-        if self._all_outputs:
-            batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
+        if self._all_outputs or not scored:
+            batch.logits = (ctypes.c_int8 * len(tokens))(*[self._all_outputs] * len(tokens))
         if llama_cpp.llama_decode(self.handle, batch):
             self.clear()
             raise log.failure("run the model", "Try a smaller --ctx or --ubatch.")
-        llama_cpp.llama_synchronize(self.handle)  # a GPU works on after the call returns
         self.tokens += tokens
+        if self.watcher:
+            self.wait()
         if self._watch_error:
             raise self._watch_error
 
+    def wait(self) -> None:
+        llama_cpp.llama_synchronize(self.handle)
+
     def logits(self) -> NDArray[np.float32]:
         """The scores for the next token; valid until the next evaluation."""
-        return _finite(llama_cpp.llama_get_logits_ith(self.handle, -1), self.model.vocabulary_size)
+        return _floats(llama_cpp.llama_get_logits_ith(self.handle, -1), self.model.vocabulary_size)
 
     def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Evaluate, and give the scores after each token; valid until the next evaluation."""
         self.evaluate(tokens)
-        return _finite(llama_cpp.llama_get_logits(self.handle), len(tokens), self.model.vocabulary_size)
+        scores = _floats(llama_cpp.llama_get_logits(self.handle), len(tokens) * self.model.vocabulary_size)
+        return finite(scores.reshape(len(tokens), -1))
 
 
-def _finite(pointer: Any, *shape: int) -> NDArray[np.float32]:
-    logits = np.ctypeslib.as_array(pointer, shape)
+def _floats(pointer: Any, count: int) -> NDArray[np.float32]:
+    return np.frombuffer((ctypes.c_float * count).from_address(ctypes.addressof(pointer.contents)), np.float32)
+
+
+def finite(logits: NDArray[np.float32]) -> NDArray[np.float32]:
     if not np.isfinite(logits).all():
         raise EdgekitError("The model computes NaN or infinite scores: its weights are damaged. Get them again.")
     return logits

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgekit.engine.native import log
-from edgekit.engine.native.model import Context
+from edgekit.engine.native.model import Context, finite
 from edgekit.engine.protocol import Generate
 
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])  # struct llama_token_data
+_ROWS = 64
 
 
 class Sampler:
     def __init__(self, context: Context, request: Generate) -> None:
         self._context = context
+        self._top_k = request.sampling.top_k
         self._grammar = None
         if request.grammar:
             vocabulary = context.model.vocabulary
@@ -38,11 +40,11 @@ class Sampler:
 
     def sample(self) -> int:
         logits = self._context.logits()
-        token: int = llama_cpp.llama_sampler_sample(self._chain, self._context.handle, -1)
+        token = _choose(logits, shortlist(logits, self._top_k), self._chain)
         if self._grammar:
             # Filtering the whole vocabulary is slow, so it is done only when the free choice breaks the grammar.
             if not self._allows(token):
-                token = self._sample_allowed(logits)
+                token = _choose(logits, np.arange(len(logits)), self._grammar, self._chain)
             llama_cpp.llama_sampler_accept(self._grammar, token)
         return token
 
@@ -51,13 +53,28 @@ class Sampler:
         llama_cpp.llama_sampler_apply(self._grammar, ctypes.byref(_native_view(candidate)))
         return bool(np.isfinite(candidate["logit"][0]))
 
-    def _sample_allowed(self, logits: NDArray[np.float32]) -> int:
-        candidates = np.zeros(len(logits), _CANDIDATE)
-        candidates["id"], candidates["logit"] = np.arange(len(logits)), logits
-        view = _native_view(candidates)
-        for sampler in (self._grammar, self._chain):
-            llama_cpp.llama_sampler_apply(sampler, ctypes.byref(view))
-        return int(view.data[view.selected].id)
+
+def shortlist(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    """Tokens among which are the `count` with the highest scores; all of them for 0.
+
+    llama.cpp would copy and sort through the whole vocabulary, which shows on a fast GPU. With the scores laid out
+    as a table, the highest all lie in the columns with the highest maxima, or in what is left over.
+    """
+    columns = len(logits) // _ROWS
+    if not 0 < count < columns:
+        return np.arange(len(finite(logits)))
+    maxima = finite(logits[: _ROWS * columns].reshape(_ROWS, columns).max(axis=0))
+    tokens = np.arange(0, _ROWS * columns, columns)[:, None] + maxima.argpartition(-count)[-count:]
+    return np.concatenate((tokens.ravel(), np.arange(_ROWS * columns, len(logits))))
+
+
+def _choose(logits: NDArray[np.float32], tokens: NDArray[np.intp], *samplers: Any) -> int:
+    candidates = np.zeros(len(tokens), _CANDIDATE)
+    candidates["id"], candidates["logit"] = tokens, logits[tokens]
+    view = _native_view(candidates)
+    for sampler in samplers:
+        llama_cpp.llama_sampler_apply(sampler, ctypes.byref(view))
+    return int(view.data[view.selected].id)
 
 
 def _native_view(candidates: NDArray[np.void]) -> Any:

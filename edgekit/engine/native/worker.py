@@ -11,17 +11,21 @@ import llama_cpp
 from edgekit.engine import protocol
 from edgekit.engine.native import ggml, log
 from edgekit.engine.native.generate import generate, prefill
-from edgekit.engine.native.model import Context, Model
+from edgekit.engine.native.model import Context, Model, finite
 from edgekit.engine.native.quantize import quantize, stock_layout
+from edgekit.engine.native.sizing import DryLoader, Meter
 from edgekit.engine.native.study import all_logits, observe, probe
-from edgekit.errors import EdgekitError
+from edgekit.errors import EdgekitError, OutOfMemoryError
 
 
 class Worker:
-    _context: Context  # set by the Load request
+    # Set by the Load request.
+    _context: Context
+    _meter: Meter
 
     def __init__(self, connection: "Connection[Any, Any]") -> None:
         self._connection = connection
+        self._dry_loader = DryLoader()
 
     def serve(self) -> None:
         while True:
@@ -32,17 +36,24 @@ class Worker:
             try:
                 self._connection.send(protocol.Finished(self._answer(request)))
             except EdgekitError as error:
-                self._connection.send(protocol.Failed(str(error)))
+                self._connection.send(protocol.Failed(str(error), isinstance(error, OutOfMemoryError)))
             except MemoryError:
-                self._connection.send(protocol.Failed("Memory ran out. Close other programs, or use a smaller --ctx."))
+                message = "Memory ran out. Close other programs, or use a smaller --ctx."
+                self._connection.send(protocol.Failed(message, out_of_memory=True))
 
-    def _answer(self, request: object) -> object:
+    def _answer(self, request: object) -> object:  # noqa: C901 (one case for each request)
         # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
         send, cancelled = self._connection.send, self._connection.poll
         match request:
             case protocol.ListDevices():
-                return ggml.gpus()
+                return tuple(ggml.gpus())
+            case protocol.DryLoad():
+                return self._dry_loader.buffers(request.load)
+            case protocol.ReadPeaks():
+                return self._meter.peaks()
             case protocol.Load():
+                self._dry_loader.close()
+                self._meter = Meter(request.device)
                 self._context = Context(Model(request, send), request)
                 return self._context.model.describe(self._context.size)
             case protocol.Tokenize():
@@ -51,7 +62,7 @@ class Worker:
                 return generate(self._context, request, send, cancelled)
             case protocol.Logits():
                 prefill(self._context, request.prompt, send, cancelled)
-                return self._context.logits()
+                return finite(self._context.logits())
             case protocol.AllLogits():
                 return all_logits(self._context, request)
             case protocol.Observe():

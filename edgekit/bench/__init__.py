@@ -1,0 +1,1 @@
+"""Measure memory and speed for each device profile, and report them."""

@@ -1,0 +1,45 @@
+"""Copies of a recurrent state, which unlike a cache cannot be wound back."""
+
+import ctypes
+from typing import Any
+
+import llama_cpp
+
+from edgekit.profiles.memory import CHECKPOINTS
+
+_STATE_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+
+
+class Checkpoints:
+    """Keeps the latest few. A model without a recurrent state needs none, and keeps none."""
+
+    def __init__(self, model: Any, context: Any) -> None:
+        self._context = context
+        self._needed = llama_cpp.llama_model_is_hybrid(model) or llama_cpp.llama_model_is_recurrent(model)
+        self._saved: list[tuple[int, ctypes.Array[ctypes.c_uint8]]] = []  # by position
+        self._spare: list[ctypes.Array[ctypes.c_uint8]] = []
+
+    def save(self, position: int) -> None:
+        if not self._needed or (self._saved and self._saved[-1][0] == position):
+            return
+        size = llama_cpp.llama_state_seq_get_size_ext(self._context, 0, _STATE_ONLY)
+        if len(self._saved) == CHECKPOINTS:
+            self._spare.append(self._saved.pop(0)[1])
+        # Fresh memory would take longer to fault in than the copy takes.
+        state = self._spare.pop() if self._spare else None
+        if state is None or len(state) != size:
+            state = (ctypes.c_uint8 * size)()
+        if llama_cpp.llama_state_seq_get_data_ext(self._context, state, size, 0, _STATE_ONLY) == size:
+            self._saved.append((position, state))
+
+    def forget_after(self, position: int) -> None:
+        while self._saved and self._saved[-1][0] > position:
+            self._spare.append(self._saved.pop()[1])
+
+    def restore_latest(self) -> int:
+        """The position that the state is now at; 0 if there was nothing to go back to."""
+        if not self._saved:
+            return 0
+        position, state = self._saved[-1]
+        restored = llama_cpp.llama_state_seq_set_data_ext(self._context, state, len(state), 0, _STATE_ONLY)
+        return position if restored else 0

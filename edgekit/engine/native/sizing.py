@@ -1,0 +1,68 @@
+"""What a load would allocate, and what this process has used, by the engine's own account."""
+
+import re
+import resource
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from edgekit.display import MIB
+from edgekit.engine.native import ggml, log
+from edgekit.engine.native.model import Context, Model
+from edgekit.engine.protocol import Load, Peaks
+from edgekit.profiles.memory import Buffers
+
+_TOTAL = re.compile(r"^llama_(kv_cache|memory_recurrent)\w*: size = +([\d.]+) MiB", re.MULTILINE)
+_COMPUTE = re.compile(r"(\S+) compute buffer size = +([\d.]+) MiB")
+
+
+class DryLoader:
+    """Keeps the last model, because reading a vocabulary takes thirty times as long as sizing a context."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Model] | None = None
+
+    def buffers(self, request: Load) -> Buffers:
+        placement = (request.path, request.device, request.gpu_layers, request.mmap)
+        if self._last is None or self._last[0] != placement:
+            self.close()
+            self._last = placement, Model(request, allocate=False)
+        lines: list[str] = []
+        with log.listening(lines.append):
+            Context(self._last[1], request).close()
+        return read_buffers("".join(lines))
+
+    def close(self) -> None:
+        if self._last:
+            self._last[1].close()
+        self._last = None
+
+
+def read_buffers(text: str) -> Buffers:
+    """The log is the only account of these sizes that llama.cpp's C interface gives."""
+    totals: dict[str, float] = defaultdict(float)
+    for kind, mib in _TOTAL.findall(text):
+        totals[kind] += float(mib)
+    compute = {name: float(mib) for name, mib in _COMPUTE.findall(text)}
+    on_host = sum(mib for name, mib in compute.items() if name.startswith("CPU") or name.endswith("_Host"))
+    sizes = totals["kv_cache"], totals["memory_recurrent"], sum(compute.values()) - on_host, on_host
+    return Buffers(*(round(mib * MIB) for mib in sizes))
+
+
+class Meter:
+    """ggml's pools on a GPU only grow, so what is in use at the end is the peak."""
+
+    def __init__(self, device: str | None) -> None:
+        self._device = device
+        self._free_at_start = ggml.free_bytes(device) if device else 0
+
+    def peaks(self) -> Peaks:
+        return Peaks(_peak_resident(), self._free_at_start - ggml.free_bytes(self._device) if self._device else 0)
+
+
+def _peak_resident() -> int:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, getrusage would count the memory of the parent that this process was forked from.
+    status = Path("/proc/self/status").read_bytes().split()
+    return int(status[status.index(b"VmHWM:") + 1]) * 1024
