@@ -27,4 +27,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 50:
+        return f"{5 * max(1, round(seconds / 5))} seconds"
     return f"{seconds / 3600:.1f} hours" if seconds > 5400 else counted(max(1, round(seconds / 60)), "minute")

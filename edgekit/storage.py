@@ -23,19 +23,37 @@ def home() -> Path:
     return user_path(os.environ.get("EDGEKIT_HOME") or platformdirs.user_data_dir("edgekit")).absolute()
 
 
+def read_small(path: Path, limit: int, expected: str) -> bytes:
+    if not path.is_file():
+        raise RefusedError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    if path.stat().st_size > limit:
+        raise RefusedError(f"{path} is over {limit // 1024:,} KiB, too large for {expected}. Check the path.")
+    return path.read_bytes()
+
+
 def check_output(path: Path, *, overwrite: bool) -> None:
     """Refuse an unusable output path before any slow work starts."""
     if path.exists() and not path.is_file():
         raise RefusedError(f"{path} is a folder or a device. Give the name of a file to write.")
     if path.exists() and not overwrite:
         raise RefusedError(f"{path} already exists. Choose another name, or add --force to replace it.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise RefusedError(f"{folder} is not a folder that you can write to. Choose another place for {path.name}.")
+    if not can_write_in(path.parent):
+        raise RefusedError(
+            f"{nearest_existing(path.parent)} is not a folder that you can write to. Choose another place for {path.name}."
+        )
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+
+
+def can_write_in(folder: Path) -> bool:
+    """It need not exist yet."""
+    return (existing := nearest_existing(folder)).is_dir() and os.access(existing, os.W_OK)
 
 
 def check_free_space(folder: Path, needed: int) -> None:
-    folder = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    folder = nearest_existing(folder)
     free = shutil.disk_usage(folder).free
     if free < needed:
         raise EdgekitError(

@@ -1,20 +1,13 @@
 """Describe this machine as a profile. The caller supplies the GPUs that the engine can use."""
 
-import math
-import os
-import platform
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import psutil
-import pynvml
 
 from edgekit.display import GIB, counted, memory_size
-from edgekit.profiles.profile import Gpu, Profile, generic_profiles
+from edgekit.profiles.host import Card, Host
+from edgekit.profiles.library import builtin_profiles, generic_profiles
+from edgekit.profiles.profile import THIS_MACHINE, Gpu, Profile
 
-_CGROUP = Path("/sys/fs/cgroup")
 _MOST_KEPT_FREE = GIB  # for the project's own tests and the rest of the desktop
 _MOST_THREADS = 16  # memory is saturated long before this
 
@@ -24,91 +17,80 @@ class EngineDevice:
     name: str
     description: str
     backend: str
-    free_bytes: int
+    free_bytes: int  # once the engine is running on it; for Metal, of its working set
     integrated: bool
     pci_id: str = ""
     toolkit: str = ""  # the version of CUDA
 
 
-@dataclass(frozen=True)
-class Host:
-    free_bytes: int
-    cores: int
-    fitted_gpu: tuple[str, str] | None = None  # its name and back end, known without the engine
-
-
-def read_host() -> Host:
-    free, cores = within_container_limits(_CGROUP, psutil.virtual_memory().available, _cores())
-    return Host(free, cores, _fitted_gpu())
-
-
 def describe(host: Host, devices: Sequence[EngineDevice]) -> Profile:
+    """`host` must be read before the engine starts, so that the difference in free memory is the driver's."""
     host_bytes = host.free_bytes - min(_MOST_KEPT_FREE, host.free_bytes // 8)
-    description = f"{counted(host.cores, 'core')}, {memory_size(host.free_bytes)} of RAM free"
-    device = max(devices, key=lambda d: (not d.integrated, d.free_bytes), default=None)
+    cpu = f"{host.cpu}, {counted(host.cores, 'core')}"
     host_bandwidth = _nearest_generic(None, host_bytes).host_bandwidth
-    gpu, warnings = None, []
-    if device:
-        description += f", {device.description} with {memory_size(device.free_bytes)} free"
-        gpu = _gpu(device, host_bandwidth)
-    else:
-        description += ", no GPU in use"
-        if host.fitted_gpu:
-            name, backend = host.fitted_gpu
-            warnings.append(
-                f"This machine has {name}, but the engine was built without {backend}. "
-                f"In the edgekit folder, run `make setup BACKEND={backend}`."
-            )
-    threads = min(host.cores, _MOST_THREADS)
-    return Profile("this machine", description, host_bytes, host_bandwidth, threads, gpu, tuple(warnings))
+    device = _best(devices)
+    gpu = device and _gpu(device, host, host_bandwidth)
+    if gpu and gpu.unified:
+        host_bandwidth = gpu.bandwidth
+    in_use = f"{gpu.name} with {memory_size(gpu.memory_bytes)} free" if gpu else "no GPU in use"
+    unused = unused_card(host, devices)
+    return Profile(
+        THIS_MACHINE,
+        f"{cpu}, {memory_size(host.free_bytes)} of RAM free, {in_use}",
+        host_bytes,
+        host_bandwidth,
+        min(host.cores, _MOST_THREADS),
+        gpu,
+        (f"{unused_reason(unused)} In the edgekit folder, run `{rebuild_command(unused)}`.",) if unused else (),
+        host.processor,
+        "measured",
+        cpu,
+    )
 
 
-def within_container_limits(cgroup: Path, free_bytes: int, cores: int) -> tuple[int, int]:
-    """psutil reports the whole machine, even in a container that may use only part of it."""
-
-    def fields(name: str) -> list[str]:
-        return (cgroup / name).read_text().split() if (cgroup / name).exists() else ["max"]
-
-    if (limit := fields("memory.max")[0]) != "max":
-        usage = fields("memory.stat")
-        free_bytes = min(free_bytes, int(limit) - int(usage[usage.index("anon") + 1]))
-    if (quota := fields("cpu.max"))[0] != "max":
-        cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
-    return free_bytes, cores
+def unused_card(host: Host, devices: Sequence[EngineDevice]) -> Card | None:
+    """The GPU that another build of the engine would make use of."""
+    if any(not device.integrated for device in devices):
+        return None
+    return next((card for card in host.cards if not devices or card.backend == "cuda"), None)
 
 
-def _gpu(device: EngineDevice, host_bandwidth: float) -> Gpu:
+def unused_reason(card: Card) -> str:
+    return f"This machine has {card.name}, but the engine was built without {card.backend} or cannot reach its driver."
+
+
+def rebuild_command(card: Card) -> str:
+    return f"make setup BACKEND={card.backend}"
+
+
+def _best(devices: Sequence[EngineDevice]) -> EngineDevice | None:
+    """Discrete before integrated, then the most free memory. A card's own back end is faster than Vulkan."""
+    native = {device.pci_id for device in devices if device.backend != "vulkan" and device.pci_id}
+    distinct = [device for device in devices if device.backend != "vulkan" or device.pci_id not in native]
+    return max(distinct, key=lambda device: (not device.integrated, device.free_bytes), default=None)
+
+
+def _gpu(device: EngineDevice, host: Host, host_bandwidth: float) -> Gpu:
     metal = device.backend == "metal"
-    peer = _nearest_generic("metal" if metal else "cuda", device.free_bytes).gpu
+    card = next((card for card in host.cards if card.pci_id and card.pci_id == device.pci_id), Card("", ""))
+    known = next((p.gpu for p in builtin_profiles().values() if p.gpu and p.gpu.is_product(device.description)), None)
+    peer = known or _nearest_generic("metal" if metal else "cuda", device.free_bytes).gpu
     assert peer is not None
-    bandwidth = host_bandwidth if device.integrated and not metal else peer.bandwidth
-    return Gpu(device.backend, device.free_bytes, bandwidth, metal or device.integrated, device.name)
+    driver = 0 if device.integrated else max(0, (card.free_bytes or 0) - device.free_bytes)
+    return Gpu(
+        device.backend,
+        device.free_bytes + driver,
+        host_bandwidth if device.integrated and not metal else card.bandwidth or peer.bandwidth,
+        metal or device.integrated,
+        device.name,
+        device.description,
+        driver,
+        known.prefill_tps if known else None,
+        device.toolkit,
+    )
 
 
 def _nearest_generic(backend: str | None, budget_bytes: int) -> Profile:
-    """No portable call reports memory bandwidth, so it is assumed from a device of like size."""
+    """Only NVML reports memory bandwidth; elsewhere it is assumed from a device of like size."""
     alike = [p for p in generic_profiles().values() if (p.gpu.backend if p.gpu else None) == backend]
     return min(alike, key=lambda profile: abs(profile.budget_bytes - budget_bytes))
-
-
-def _is_apple_silicon() -> bool:
-    return (platform.system(), platform.machine()) == ("Darwin", "arm64")
-
-
-def _cores() -> int:
-    if _is_apple_silicon():  # efficiency cores would hold the others back
-        return int(subprocess.check_output(["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]))
-    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(physical, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else physical
-
-
-def _fitted_gpu() -> tuple[str, str] | None:
-    if _is_apple_silicon():
-        return "an Apple GPU", "metal"
-    try:
-        pynvml.nvmlInit()
-        name = pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))
-        pynvml.nvmlShutdown()
-    except pynvml.NVMLError:
-        return None
-    return f"an {name}", "cuda"

@@ -5,23 +5,22 @@ from dataclasses import dataclass
 
 from edgekit.display import MIB
 from edgekit.model.shape import Layer, ModelShape
-from edgekit.profiles.profile import Gpu
+from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, Layout, cache_types
+from edgekit.profiles.profile import Gpu, Profile
 
-CACHE_BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32}
 CHECKPOINTS = 2  # copies of a recurrent state that the engine keeps in RAM
 _F16, _F32 = 2, 4
-_DEVICE_OVERHEAD = 200 * MIB  # the driver's context and scratch pools
-_HOST_OVERHEAD = 128 * MIB  # the engine's process, before any model
-_HOST_BYTES_PER_VOCABULARY_ENTRY = 640  # token tables, merges, logits and sampling
-_HOST_BYTES_PER_CONTEXT_TOKEN = 128  # the cache's bookkeeping and the transcript
-
-
-@dataclass(frozen=True)
-class Layout:
-    context: int
-    gpu_layers: int  # counts the output layer
-    kv_type: str
-    ubatch: int
+# What the CPU back end copies into a faster order (ggml-cpu/repack.cpp).
+_REPACKED = {
+    "x86": ("Q4_0", "Q4_K", "Q2_K", "IQ4_NL", "MXFP4"),
+    "arm": ("Q4_0", "Q4_K", "Q5_K", "Q6_K", "Q8_0", "IQ4_NL", "MXFP4"),
+}
+_PROCESS_BYTES = 74 * MIB  # Python, numpy and llama.cpp
+_BYTES_PER_VOCABULARY_ENTRY = 200
+_BYTES_PER_MERGE = 165
+_BYTES_PER_CONTEXT_TOKEN = 160  # the cache's bookkeeping and the transcript
+_DEVICE_SCRATCH_BYTES = 64 * MIB  # kernels and pools
+_GPU_LIBRARY_BYTES = 400 * MIB  # in RAM
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,6 @@ class Buffers:
     host_compute: int
 
 
-def cache_types(kv_type: str) -> tuple[str, str]:
-    """Of keys and of values: `q8_0` means both, `q8_0/f16` one each."""
-    keys, _, values = kv_type.partition("/")
-    return keys, values or keys
-
-
 def split_layers(shape: ModelShape, gpu_layers: int) -> tuple[Sequence[Layer], Sequence[Layer]]:
     """(device, host). llama.cpp offloads the output layer first, then layers from the last one down."""
     first_offloaded = len(shape.layers) - max(gpu_layers - 1, 0)
@@ -60,19 +53,17 @@ def split_layers(shape: ModelShape, gpu_layers: int) -> tuple[Sequence[Layer], S
 
 
 def cache_bytes(layers: Sequence[Layer], context: int, kv_type: str) -> int:
-    return round(sum(layer.cache_values for layer in layers) * context * CACHE_BYTES_PER_VALUE[kv_type])
+    per_value = sum(CACHE_BYTES_PER_VALUE[name] for name in cache_types(kv_type)) / 2
+    return round(sum(layer.cache_values for layer in layers) * context * per_value)
 
 
-def estimate(shape: ModelShape, layout: Layout, gpu: Gpu | None) -> tuple[Memory, Memory]:
+def checkpoint_bytes(shape: ModelShape) -> int:
+    return CHECKPOINTS * sum(layer.state_bytes for layer in shape.layers)
+
+
+def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memory, Memory]:
     """(device, host)."""
     device_layers, host_layers = split_layers(shape, layout.gpu_layers)
-    mask = layout.ubatch * layout.context * _F16
-    graph = layout.ubatch * (3 * shape.feed_forward + 5 * shape.hidden + 16) * _F32 + mask
-    overhead = (
-        _HOST_OVERHEAD
-        + shape.vocabulary * _HOST_BYTES_PER_VOCABULARY_ENTRY
-        + layout.context * _HOST_BYTES_PER_CONTEXT_TOKEN
-    )
 
     def holding(layers: Sequence[Layer], other_weights: int, compute: int, overhead: int) -> Memory:
         return Memory(
@@ -83,16 +74,63 @@ def estimate(shape: ModelShape, layout: Layout, gpu: Gpu | None) -> tuple[Memory
             overhead=overhead,
         )
 
+    gpu, overhead = profile.gpu, _host_overhead(shape, layout)
     if gpu is None or layout.gpu_layers == 0:
-        # A tied embedding counts twice: the CPU back end may repack a second copy as the output head.
-        return Memory(), holding(host_layers, shape.embedding_bytes + shape.output_bytes, graph, overhead)
+        repacked = layout.load_mode == "read" and shape.embedding_type in _REPACKED[profile.processor]
+        embedding = shape.embedding_bytes if repacked or not shape.tied else 0
+        return Memory(), holding(host_layers, shape.output_bytes + embedding, _graph(shape, layout), overhead)
 
-    # GPU flash attention unpacks one layer of a quantized cache to f16.
-    unpacked = max(layer.cache_values for layer in shape.layers) * layout.context * _F16
-    device_compute = graph + (0 if layout.kv_type == "f16" else unpacked)
-    host_compute = graph if host_layers else layout.ubatch * (4 * shape.hidden + 16) * _F32 + mask
-    embedding_is_shared = gpu.backend == "metal" and shape.tied and not host_layers  # one mapping serves both
+    on_device, on_host = shape.output_bytes, shape.embedding_bytes
+    if layout.load_mode == "mmap" and gpu.backend == "metal" and not host_layers:
+        # Metal wraps one span of the mapped file, and the embedding lies within it.
+        on_device, on_host = on_device + (0 if shape.tied else on_host), 0
+    elif layout.load_mode == "mmap":
+        on_host += on_device + sum(layer.weight_bytes for layer in device_layers)  # mapped while they are copied
+    inputs = layout.ubatch * (4 * shape.hidden + 16) * _F32 + _mask(layout)
     return (
-        holding(device_layers, shape.output_bytes, device_compute, _DEVICE_OVERHEAD),
-        holding(host_layers, 0 if embedding_is_shared else shape.embedding_bytes, host_compute, overhead),
+        holding(
+            device_layers, on_device, _device_graph(shape, layout, host_layers), _device_overhead(shape, layout, gpu)
+        ),
+        holding(
+            host_layers,
+            on_host,
+            _graph(shape, layout) if host_layers else inputs,
+            overhead + (0 if gpu.backend == "metal" else _GPU_LIBRARY_BYTES),
+        ),
+    )
+
+
+def _mask(layout: Layout) -> int:
+    return layout.ubatch * layout.context * (_F16 if layout.flash_attention else _F32)
+
+
+def _graph(shape: ModelShape, layout: Layout) -> int:
+    """The most that the tensors of one micro-batch take at once."""
+    activations = layout.ubatch * (3 * shape.feed_forward + 5 * shape.hidden + 16) * _F32
+    least = max(3 * max(layer.state_bytes for layer in shape.layers), 2 * shape.vocabulary * _F32)
+    scores = 0 if layout.flash_attention else layout.ubatch * layout.context * shape.heads * _F32
+    return max(activations, least) + _mask(layout) + scores
+
+
+def _device_graph(shape: ModelShape, layout: Layout, host_layers: Sequence[Layer]) -> int:
+    # Flash attention unpacks one layer of a quantized cache to f16.
+    quantized = sum(name != "f16" for name in cache_types(layout.kv_type)) / 2
+    unpacked = round(quantized * max(layer.cache_values for layer in shape.layers) * layout.context * _F16)
+    # To read a prompt, the GPU borrows the matrices of the layers in RAM.
+    borrowed = 2 * shape.largest_matrix_bytes if host_layers else 0
+    return _graph(shape, layout) + unpacked + borrowed
+
+
+def _device_overhead(shape: ModelShape, layout: Layout, gpu: Gpu) -> int:
+    return gpu.driver_bytes + _DEVICE_SCRATCH_BYTES
+
+
+def _host_overhead(shape: ModelShape, layout: Layout) -> int:
+    return (
+        _PROCESS_BYTES
+        + shape.vocabulary * _BYTES_PER_VOCABULARY_ENTRY
+        + shape.merges * _BYTES_PER_MERGE
+        + layout.context * _BYTES_PER_CONTEXT_TOKEN
+        + layout.ubatch * shape.feed_forward * _F16  # the CPU rounds its inputs before multiplying
+        + checkpoint_bytes(shape)
     )

@@ -2,133 +2,92 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from edgekit.display import memory_size
 from edgekit.errors import RefusedError
-from edgekit.model import catalog
-from edgekit.model.header import Header
-from edgekit.model.shape import ModelShape, read_shape
-from edgekit.profiles.memory import Layout, Memory, estimate
+from edgekit.model.shape import ModelShape
+from edgekit.profiles.layout import Layout, Pins, cache_types
+from edgekit.profiles.measurements import NO_RECORDS, Records
+from edgekit.profiles.memory import estimate
+from edgekit.profiles.plan import Plan
 from edgekit.profiles.profile import Profile
-from edgekit.profiles.speed import decode_range
 
 USEFUL_CONTEXT = 16_384  # worth giving up offload for
 SMALLEST_CONTEXT = 4_096  # the tool descriptions, one file and a reply
+GPU_UBATCH = 512
+SMALL_UBATCH = 128  # on a CPU larger ones gain little, and a cancel waits for the one in flight
 _CONTEXT_STEP = 1_024
 _ENGINE_CONTEXT_PADDING = 256
-_GPU_UBATCHES = (512, 128)
-_CPU_UBATCHES = (128,)  # larger ones gain little on a CPU, and a cancel waits for the one in flight
-_Q8_BLOCK = 32
+_QUANTIZED_BLOCK = 32
+_SHRINK = 0.2  # of what a plan took, after it failed to load
 
 
-@dataclass(frozen=True)
-class Pins:
-    """Values that the user fixed; the planner chooses the rest."""
-
-    context: int | None = None
-    gpu_layers: int | None = None
-    kv_type: str | None = None
-    ubatch: int | None = None
-    threads: int | None = None
-
-
-@dataclass(frozen=True)
-class Plan:
-    shape: ModelShape
-    profile: Profile
-    layout: Layout
-    threads: int
-    device: Memory
-    host: Memory
-    reasons: tuple[str, ...] = ()
-
-    @property
-    def ram_bytes(self) -> int:
-        unified = self.profile.gpu is not None and self.profile.gpu.unified
-        return self.host.total + (self.device.total if unified else 0)
-
-    @property
-    def shortfall_bytes(self) -> int:
-        on_device = self.device.total - self.profile.gpu.memory_bytes if self.profile.gpu else 0
-        return max(0, on_device, self.ram_bytes - self.profile.host_bytes)
-
-    @property
-    def fits(self) -> bool:
-        return self.shortfall_bytes == 0
-
-    @property
-    def fully_offloaded(self) -> bool:
-        return self.layout.gpu_layers == self.shape.offloadable_layers
-
-    @property
-    def load_mode(self) -> str:
-        """Mapped weights that the CPU repacks stay resident twice, so map them only when none are left to it."""
-        return "mmap" if self.fully_offloaded else "read"
-
-    @property
-    def decode_tps(self) -> tuple[float, float]:
-        return decode_range(self.shape, self.layout.gpu_layers, self.profile)
-
-    @property
-    def summary(self) -> str:
-        layout = self.layout
-        place = f"{layout.gpu_layers}/{self.shape.offloadable_layers} layers on the GPU" if layout.gpu_layers else "CPU"
-        return f"{place}, {layout.context:,} tokens of context, {layout.kv_type} cache"
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "profile": self.profile.name,
-            "fits": self.fits,
-            **asdict(self.layout),
-            "threads": self.threads,
-            "load_mode": self.load_mode,
-            "budget_bytes": self.profile.budget_bytes,
-            "host_budget_bytes": self.profile.host_bytes,
-            "device": asdict(self.device) | {"total": self.device.total},
-            "host": asdict(self.host) | {"total": self.host.total},
-            "decode_tps": list(self.decode_tps),
-            "reasons": list(self.reasons),
-            "warnings": list(self.profile.warnings),
-        }
-
-
-def plan_model(header: Header, profile: Profile, pins: Pins) -> Plan:
-    return plan_shape(read_shape(header), profile, pins, catalog.context_limit(header))
-
-
-def plan_shape(shape: ModelShape, profile: Profile, pins: Pins, evaluated_context: int | None = None) -> Plan:
+def plan_shape(shape: ModelShape, profile: Profile, pins: Pins, records: Records = NO_RECORDS) -> Plan:
     """The best plan that fits; failing that, the one that comes closest, with `fits` false."""
     _check_pins(shape, profile, pins)
-    wanted = pins.context or min(shape.trained_context, evaluated_context or shape.trained_context)
+    wanted = pins.context or shape.longest_context
     wanted += -wanted % _ENGINE_CONTEXT_PADDING
     contexts = [wanted] if pins.context else [*range(SMALLEST_CONTEXT, wanted, _CONTEXT_STEP), wanted]
+    useful = min(wanted, USEFUL_CONTEXT)
 
-    def priced(layout: Layout) -> Plan:
-        return Plan(shape, profile, layout, pins.threads or profile.threads, *estimate(shape, layout, profile.gpu))
+    def longest(layout: Layout, threads: int) -> Plan:
+        def priced(context: int) -> Plan:
+            sized = replace(layout, context=context)
+            return Plan(shape, profile, sized, threads, *estimate(shape, sized, profile), pins, records)
 
-    def longest(layout: Layout) -> Plan:
-        fitting = bisect_left(contexts, True, key=lambda context: not priced(replace(layout, context=context)).fits)
-        return priced(replace(layout, context=contexts[max(fitting - 1, 0)]))
+        if not (shortest := priced(contexts[0])).fits:
+            return shortest
+        return priced(contexts[bisect_left(contexts, True, key=lambda context: not priced(context).fits) - 1])
 
     def merit(plan: Plan) -> tuple[int, ...]:
         layout = plan.layout
-        useful = min(layout.context, USEFUL_CONTEXT)
-        return -plan.shortfall_bytes, useful, layout.gpu_layers, layout.ubatch, layout.context, layout.kv_type == "f16"
+        enough = min(layout.context, useful)
+        return -plan.shortfall_bytes, enough, layout.gpu_layers, layout.ubatch, layout.context, layout.kv_type == "f16"
 
-    best = max(map(longest, _layouts(shape, profile, pins)), key=merit)
-    return replace(best, reasons=tuple(_reasons(best, pins, wanted)))
-
-
-def _layouts(shape: ModelShape, profile: Profile, pins: Pins) -> Iterator[Layout]:
-    """Every allowed layout, with its context still to be chosen."""
     most = shape.offloadable_layers if profile.gpu else 0
-    kv_types = ["f16"] if shape.head_size % _Q8_BLOCK else ["f16", "q8_0"]
-    for gpu_layers in range(most + 1) if pins.gpu_layers is None else [min(pins.gpu_layers, most)]:
-        for ubatch in [pins.ubatch] if pins.ubatch else _GPU_UBATCHES if gpu_layers else _CPU_UBATCHES:
-            for kv_type in [pins.kv_type] if pins.kv_type else kv_types:
-                yield Layout(0, gpu_layers, kv_type, ubatch)
+    plans: list[Plan] = []
+    for gpu_layers in range(most, -1, -1) if pins.gpu_layers is None else [min(pins.gpu_layers, most)]:
+        tuning = records.tuning(profile, on_gpu=gpu_layers > 0)
+        threads = pins.threads or (tuning.threads if tuning else profile.threads)
+        layouts = _layouts(shape, profile, pins, gpu_layers, tuning.ubatch if tuning else None)
+        plans.append(max((longest(layout, threads) for layout in layouts), key=merit))
+        if plans[-1].fits and plans[-1].layout.context >= useful:
+            break  # fewer layers on the GPU cannot be better
+    return max(plans, key=merit)
+
+
+def replan(plan: Plan, *, gpu_bytes: int = 0, host_bytes: int = 0) -> Plan:
+    """The best plan for the same device that takes at least this much less."""
+    profile = plan.profile
+    spare_gpu = max(0, profile.gpu.memory_bytes - plan.device.total) if profile.gpu and gpu_bytes else 0
+    spare_host = max(0, profile.host_bytes - plan.ram_bytes) if host_bytes else 0
+    tighter = profile.less(gpu_bytes=spare_gpu + gpu_bytes, host_bytes=spare_host + host_bytes)
+    return plan_shape(plan.shape, tighter, plan.pins, plan.records)
+
+
+def after_failure(plan: Plan) -> Plan:
+    """What to try when a load has run out of memory. It may not fit."""
+    if plan.layout.gpu_layers:
+        return replan(plan, gpu_bytes=round(_SHRINK * plan.device.total))
+    smallest = plan_shape(
+        plan.shape, plan.profile.less(host_bytes=plan.profile.host_bytes), replace(plan.pins, gpu_layers=0)
+    )
+    spare = plan.host.total - smallest.host.total
+    # The last attempt is the smallest plan there is.
+    return replan(plan, host_bytes=max(1, min(spare, round(_SHRINK * plan.host.total))))
+
+
+def _layouts(shape: ModelShape, profile: Profile, pins: Pins, gpu_layers: int, tuned: int | None) -> Iterator[Layout]:
+    """Every allowed layout with this offload, its context still to be chosen."""
+    usual = GPU_UBATCH if gpu_layers else SMALL_UBATCH
+    ubatches = {min(size, tuned or usual) for size in (tuned or usual, usual, SMALL_UBATCH)}
+    can_quantize = pins.flash_attention and shape.head_size % _QUANTIZED_BLOCK == 0
+    # Only Metal computes from the mapped file itself. Elsewhere the mapping would stay in RAM beside a copy.
+    in_place = profile.gpu and profile.gpu.backend == "metal" and gpu_layers == shape.offloadable_layers
+    load_mode = pins.load_mode or ("mmap" if in_place else "read")
+    for ubatch in [pins.ubatch] if pins.ubatch else ubatches:
+        for kv_type in [pins.kv_type] if pins.kv_type else ["f16", "q8_0"] if can_quantize else ["f16"]:
+            yield Layout(0, gpu_layers, kv_type, ubatch, pins.flash_attention, load_mode)
 
 
 def _check_pins(shape: ModelShape, profile: Profile, pins: Pins) -> None:
@@ -141,28 +100,14 @@ def _check_pins(shape: ModelShape, profile: Profile, pins: Pins) -> None:
         raise RefusedError(
             " ".join((f"There is no usable GPU on {profile.name}. Leave out --gpu-layers.", *profile.warnings))
         )
-    if pins.kv_type == "q8_0" and shape.head_size % _Q8_BLOCK:
+    keys, values = cache_types(pins.kv_type or "f16")
+    if values != "f16" and not pins.flash_attention:
         raise RefusedError(
-            f"A q8_0 cache needs a head size divisible by {_Q8_BLOCK}, and this model's is {shape.head_size}. "
-            "Use --kv-type f16."
+            f"llama.cpp cannot keep values as {values} without flash attention. "
+            "Leave out --no-flash-attn, or use --kv-type f16."
         )
-
-
-def _reasons(plan: Plan, pins: Pins, wanted_context: int) -> Iterator[str]:
-    layout = plan.layout
-    if not plan.fits:
-        remedy = "Use a smaller file" if pins == Pins() else "Lower or leave out the values you set, use a smaller file"
-        yield (
-            f"The model does not fit: with {layout.context:,} tokens of context it needs "
-            f"{memory_size(plan.shortfall_bytes)} more than is free. {remedy}, or close other programs."
+    if (keys, values) != ("f16", "f16") and shape.head_size % _QUANTIZED_BLOCK:
+        raise RefusedError(
+            f"A {pins.kv_type} cache needs a head size divisible by {_QUANTIZED_BLOCK}, and this model's is "
+            f"{shape.head_size}. Use --kv-type f16."
         )
-        return
-    if plan.fully_offloaded:
-        yield "Every layer fits on the GPU."
-    elif plan.profile.gpu and pins.gpu_layers is None:
-        yield "Some layers stay on the CPU to leave room for the context; a smaller file would decode faster."
-    if not pins.context:
-        limited = layout.context < wanted_context
-        yield f"The context is the longest {'that fits' if limited else 'that this model is known to handle'}."
-    if layout.kv_type != "f16" and not pins.kv_type:
-        yield "An f16 cache of this length would not fit; q8_0 takes about half the memory."

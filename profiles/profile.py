@@ -1,23 +1,33 @@
 """A device as the planner sees it."""
 
-import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from typing import Any
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
-from edgekit.display import MIB
+from edgekit.display import memory_size
 from edgekit.errors import RefusedError
+
+THIS_MACHINE = "this machine"
+Processor = Literal["x86", "arm"]
+Source = Literal["reported", "measured"]
 
 
 @dataclass(frozen=True)
 class Gpu:
     backend: str
-    memory_bytes: int  # free for the model
+    memory_bytes: int  # free before the engine starts
     bandwidth: float  # GB/s
     unified: bool = False  # its memory is the host's
     device: str | None = None  # the engine's name for it, on this machine
+    name: str = ""  # the product's; a generic profile has none
+    driver_bytes: int = 0  # what the driver takes for any process that uses it
+    prefill_tps: float | None = None  # for Llama-2-7B Q4_0, the figure that people publish
+    toolkit: str = ""  # the version of CUDA that the engine runs on
+
+    def is_product(self, description: str) -> bool:
+        """`RTX 4060` is `NVIDIA GeForce RTX 4060`, but not `RTX 4060 Ti`. Drivers add their name in brackets."""
+        plain = re.sub(r"\s*\(.*?\)", "", description).lower()
+        return bool(self.name) and f" {plain}".endswith(f" {self.name.lower()}")
 
 
 @dataclass(frozen=True)
@@ -29,33 +39,27 @@ class Profile:
     threads: int
     gpu: Gpu | None = None
     warnings: tuple[str, ...] = ()
+    processor: Processor = "x86"
+    source: Source = "reported"
+    cpu: str = ""  # the product and its cores, where this is one real machine
 
     @property
     def budget_bytes(self) -> int:
         """The memory that decides how large a model runs at full speed."""
         return self.gpu.memory_bytes if self.gpu else self.host_bytes
 
+    def less(self, *, gpu_bytes: int = 0, host_bytes: int = 0) -> Self:
+        gpu = self.gpu and replace(self.gpu, memory_bytes=max(0, self.gpu.memory_bytes - gpu_bytes))
+        return replace(self, gpu=gpu, host_bytes=max(0, self.host_bytes - host_bytes))
 
-@cache
-def generic_profiles() -> Mapping[str, Profile]:
-    tables = tomllib.loads(files(__package__).joinpath("generic.toml").read_text(encoding="utf-8"))
-    return {name: _profile(name, table) for name, table in tables.items()}
-
-
-def named_profile(name: str) -> Profile:
-    profile = generic_profiles().get(name.strip().lower())
-    if profile is None:
-        raise RefusedError(f"There is no profile {name}. Choose from {', '.join(generic_profiles())}.")
-    return profile
-
-
-def _profile(name: str, table: dict[str, Any]) -> Profile:
-    gpu = table.get("gpu")
-    return Profile(
-        name,
-        table["description"],
-        table["host_mib"] * MIB,
-        table["host_bandwidth"],
-        table["threads"],
-        Gpu(gpu["backend"], gpu["memory_mib"] * MIB, gpu["bandwidth"], gpu.get("unified", False)) if gpu else None,
-    )
+    def holding_back(self, size: int) -> Self:
+        """Leave memory to a desktop: the GPU's if there is one, which may also be the RAM."""
+        if not size:
+            return self
+        if size >= self.budget_bytes:
+            raise RefusedError(
+                f"--reserve {memory_size(size)} leaves nothing of the {memory_size(self.budget_bytes)} "
+                f"on {self.name}. Reserve less."
+            )
+        smaller = self.less(gpu_bytes=size, host_bytes=0 if self.gpu and not self.gpu.unified else size)
+        return replace(smaller, description=f"{self.description}; {memory_size(size)} held back")

@@ -1,16 +1,30 @@
-"""Predict decode speed at the start of a conversation. Each token reads every weight once."""
+"""Predict speeds at the start of a conversation. docs/hardware.md gives the runs that the constants come from."""
+
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from edgekit.model.shape import ModelShape
 from edgekit.profiles.memory import split_layers
-from edgekit.profiles.profile import Profile
+from edgekit.profiles.profile import Gpu, Profile
 
-# (low, high); docs/hardware.md gives the runs that these come from.
-_SHARE_OF_BANDWIDTH = (0.55, 0.88)
-_WEIGHTS_PER_SECOND_PER_CORE = (7e9, 14e9)
+Range = tuple[float, float]  # tokens a second: (low, high)
+
+_SHARE_OF_BANDWIDTH = (0.575, 0.9)
+# Looking a weight up in a codebook takes a GPU as long as reading this many bits.
+_CODEBOOK_BITS = {"metal": 5.3}
+_USUAL_CODEBOOK_BITS = 4.0
+# Billions of weights a second that one core decodes with.
+_CORE_RATES = {"IQ2_XXS": 6.8, "IQ2_XS": 8.1, "IQ2_S": 7.9, "IQ3_XXS": 6.3, "IQ3_S": 5.6, "IQ4_XS": 11.1, "Q2_K": 15.6}
+_CORE_RATES |= {"Q3_K": 11.7, "IQ4_NL": 14.1, "Q4_0": 12.6, "Q4_K": 13.1, "Q5_0": 9.2, "Q5_K": 10.4, "Q6_K": 9.5}
+_CORE_BYTES_PER_SECOND = 8e9  # for the wider types
+_SHARE_OF_CORE_RATE = (0.7, 1.1)
+_LAYER_SECONDS = (125e-6, 80e-6)  # no GPU starts a layer's kernels sooner
+_CORE_PREFILL_RATE = (18e9, 45e9)
+_PUBLISHED_MODEL_WEIGHTS = 6.48e9  # in Llama-2-7B's layers
+_SHARE_OF_PUBLISHED_PREFILL = (0.5, 1.15)
 
 
-def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile) -> tuple[float, float]:
-    """Tokens a second, (low, high)."""
+def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: int) -> Range:
+    """Each token reads every weight once: as fast as memory gives them, or as the cores can unpack them."""
     device_layers, host_layers = split_layers(shape, gpu_layers)
     on_device = shape.loops * sum(layer.weight_bytes for layer in device_layers)
     on_host = shape.loops * sum(layer.weight_bytes for layer in host_layers)
@@ -18,12 +32,45 @@ def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile) -> tuple[
         on_device += shape.output_bytes
     else:
         on_host += shape.output_bytes
-    host_weights = shape.loops * shape.parameters * on_host / (on_device + on_host)
+    core_seconds = sum(count / _core_rate(name) for name, count in shape.computed_weights.items())
+    host_seconds = core_seconds * on_host / (on_device + on_host) / min(threads, profile.threads)
 
-    def tokens_per_second(share: float, core_rate: float) -> float:
-        device_time = on_device / (share * profile.gpu.bandwidth * 1e9) if profile.gpu else 0
-        host_time = max(on_host / (share * profile.host_bandwidth * 1e9), host_weights / (core_rate * profile.threads))
-        return round(1 / (device_time + host_time), 1)
+    def tokens_per_second(bandwidth_share: float, core_share: float, layer_seconds: float) -> float:
+        seconds = max(on_host / (bandwidth_share * profile.host_bandwidth * 1e9), host_seconds / core_share)
+        if gpu := profile.gpu:
+            reading = on_device * _codebook_slowdown(shape, gpu) / (bandwidth_share * gpu.bandwidth * 1e9)
+            seconds += max(reading, len(device_layers) * layer_seconds)
+        return 1 / seconds
 
-    low, high = map(tokens_per_second, _SHARE_OF_BANDWIDTH, _WEIGHTS_PER_SECOND_PER_CORE)
+    low, high = map(tokens_per_second, _SHARE_OF_BANDWIDTH, _SHARE_OF_CORE_RATE, _LAYER_SECONDS)
     return low, high
+
+
+def prefill_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: int) -> Range | None:
+    """None where nothing is known of the GPU's arithmetic, or where it shares the work with the CPU."""
+    weights = max(1, sum(shape.computed_weights.values()) - shape.vocabulary * shape.hidden)
+    if not gpu_layers:
+        low, high = (rate * min(threads, profile.threads) / weights for rate in _CORE_PREFILL_RATE)
+    elif profile.gpu and profile.gpu.prefill_tps and gpu_layers == shape.offloadable_layers:
+        scaled = profile.gpu.prefill_tps * _PUBLISHED_MODEL_WEIGHTS / weights
+        low, high = (share * scaled for share in _SHARE_OF_PUBLISHED_PREFILL)
+    else:
+        return None
+    return low, high
+
+
+def _bits(name: str) -> float:
+    block, block_bytes = GGML_QUANT_SIZES[GGMLQuantizationType[name]]
+    return 8 * block_bytes / block
+
+
+def _core_rate(name: str) -> float:
+    return _CORE_RATES[name] * 1e9 if name in _CORE_RATES else _CORE_BYTES_PER_SECOND * 8 / _bits(name)
+
+
+def _codebook_slowdown(shape: ModelShape, gpu: Gpu) -> float:
+    least = _CODEBOOK_BITS.get(gpu.backend, _USUAL_CODEBOOK_BITS)
+    counts = shape.computed_weights.items()
+    stored = sum(count * _bits(name) for name, count in counts)
+    felt = sum(count * max(_bits(name), least if name.startswith("IQ") else 0) for name, count in counts)
+    return felt / stored if stored else 1

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from edgekit.model.header import Header
 from edgekit.model.shape import read_shape
-from edgekit.profiles.planner import SMALLEST_CONTEXT, Pins, Plan, plan_shape
+from edgekit.profiles.layout import Pins
+from edgekit.profiles.plan import Plan
+from edgekit.profiles.planner import SMALLEST_CONTEXT, plan_shape
 from edgekit.profiles.profile import Profile
 
 LOW_BITS = 3.0  # a weight; below this a 4B model is much worse at code

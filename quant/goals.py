@@ -8,10 +8,11 @@ from edgekit.display import file_size
 from edgekit.errors import RefusedError
 from edgekit.model.header import Header
 from edgekit.model.shape import read_shape
+from edgekit.profiles.advice import WORKING_CONTEXT
 from edgekit.quant import layout
 from edgekit.quant.device import LOW_BITS, Fitter, TradeOff
 from edgekit.quant.tensors import Layout, with_layout
-from edgekit.quant.wishes import TYPES, WORKING_CONTEXT, ByDevice, BySize, ByType, Wish
+from edgekit.quant.wishes import TYPES, ByDevice, BySize, ByType, Wish
 
 METADATA_BYTES = 1024  # set aside for the record of source, recipe and licence
 _IQ2_SHARE = 0.94  # these types exist to be small

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.engine import study_request
+from edgekit.engine.fitting import study_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import AllLogits, Tokenize
 from edgekit.engine.scores import kl_divergences, log_probabilities

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from edgekit import storage
-from edgekit.engine.engine import load_test, study_request
+from edgekit.engine.engine import load_test
+from edgekit.engine.fitting import study_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Fallback, Importance, Quantize
 from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model.header import Header, Tensor, read_header
-from edgekit.profiles.detect import read_host
+from edgekit.profiles.host import read_host
 from edgekit.progress import OnProgress, Progress, unreported
 from edgekit.quant import layout, passages, provenance, quality, sensitivity, texts, workfolder
 from edgekit.quant.calibrate import Calibration

@@ -17,11 +17,13 @@ from textual.widgets.option_list import Option
 
 from edgekit import storage
 from edgekit.display import file_size
-from edgekit.engine.engine import this_machine
+from edgekit.engine.fitting import this_machine
 from edgekit.errors import EdgekitError
 from edgekit.install import install
 from edgekit.model import catalog
 from edgekit.model.header import read_header
+from edgekit.profiles.advice import recommended_type
+from edgekit.profiles.profile import Profile
 from edgekit.progress import Progress
 from edgekit.tui.backend import Backend
 from edgekit.tui.widgets import Plain, plain
@@ -60,11 +62,11 @@ class WelcomeScreen(Screen[Path]):
         self._machine.show("\n".join([f"This machine: {machine.description}.", *machine.warnings]))
         self._choices.add_options(
             [
-                self._download_option(catalog.DEFAULT_MODEL, machine.budget_bytes, " (recommended)"),
+                self._download_option(catalog.DEFAULT_MODEL, machine, " (recommended)"),
                 None,
                 _option(_LOCAL, "Use a GGUF file on this machine", "Nothing is downloaded."),
                 None,
-                self._download_option(catalog.SMOKE_TEST_MODEL, machine.budget_bytes),
+                self._download_option(catalog.SMOKE_TEST_MODEL, machine),
             ]
         )
         self._choices.highlighted = 0
@@ -91,9 +93,9 @@ class WelcomeScreen(Screen[Path]):
         else:
             self.dismiss(header.path)
 
-    def _download_option(self, name: str, budget_bytes: int, remark: str = "") -> Option:
+    def _download_option(self, name: str, machine: Profile, remark: str = "") -> Option:
         entry = catalog.entries()[name]
-        file_type = self._file_types[name] = entry.recommended_type(budget_bytes)
+        file_type = self._file_types[name] = recommended_type(entry, machine)
         title = f"Download {entry.title} {file_type}, {file_size(entry.download_bytes(file_type))}{remark}"
         return _option(name, title, f"{entry.note} Licence: {entry.licence}.")
 

@@ -16,12 +16,13 @@ from edgekit.agent.loop import Agent, Usage
 from edgekit.agent.prompt import tool_style
 from edgekit.agent.toolbox import Approve, Toolbox
 from edgekit.engine.conversation import Conversation
-from edgekit.engine.engine import Engine, this_machine
+from edgekit.engine.engine import Engine
+from edgekit.engine.fitting import plan_here
 from edgekit.engine.template import ChatTemplate
 from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model import catalog, textonly
 from edgekit.model.header import read_header
-from edgekit.profiles.planner import Pins, plan_model
+from edgekit.profiles.layout import Pins
 from edgekit.progress import OnProgress, Progress, unreported
 from edgekit.sandbox.bubblewrap import Bubblewrap, NoSandboxError
 from edgekit.sandbox.command import Sandbox
@@ -44,6 +45,7 @@ class Options:
     repository: Path = Path()
     sandbox: Literal["auto", "bwrap", "none"] = "auto"
     pins: Pins = field(default_factory=Pins)
+    reserve: int = 0  # bytes held back from the plan
     max_steps: int = 150
     thinking: bool = True
     seed: int | None = None
@@ -68,8 +70,8 @@ class Session:
             raise RefusedError(f"{model} has no chat template, so it cannot converse. Use an instruction-tuned model.")
         repository = check_repository(options.repository)
         self.options = options
-        self.plan = plan_model(self.header, this_machine(), options.pins)
-        self.warnings = list(self.plan.profile.warnings)
+        plan = plan_here(self.header, options.pins, options.reserve)
+        self.warnings = list(plan.warnings)
         self.patch = Patch()
         with ExitStack() as resources:
             self._folder = SessionFolder()
@@ -79,7 +81,9 @@ class Session:
             on_progress(Progress("Copying the repository", 1, 1))
             self.sandbox = self._open_sandbox(can_ask=approve is not None)
             self._approve = approve if isinstance(self.sandbox, Unconfined) else None
-            self.engine = resources.enter_context(Engine(model, self.plan, on_progress))
+            self.engine = resources.enter_context(Engine(model, plan, on_progress))
+            self.plan = self.engine.plan
+            self.warnings += [*plan.notes, *self.engine.notices]
             self._template = ChatTemplate(self.header.chat_template, self.engine.loaded, thinking=options.thinking)
             self.new_conversation()
             self._resources = resources.pop_all()

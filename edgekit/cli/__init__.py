@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from edgekit.cli import agent, files, hardware, quantize
+from edgekit.cli import agent, bench, files, hardware, plan, quantize
 from edgekit.display import printable
 from edgekit.errors import EdgekitError, from_system
 
@@ -51,7 +51,10 @@ def _fail(message: str, exit_code: int) -> NoReturn:
         quantize.quantize,
         quantize.quality,
         files.inspect,
-        hardware.plan,
+        plan.plan,
+        bench.bench,
+        hardware.profiles,
+        hardware.doctor,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -33,6 +33,7 @@ _agent_options = options.together(
     click.option("--think/--no-think", "thinking", default=True, help="Let the model reason first; on unless given."),
     click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="Repeat the same sampling."),
     options.pins,
+    options.reserve,
     options.text_only,
 )
 
@@ -110,7 +111,7 @@ def _point_to_patch(session: "Session | None") -> None:
 
 def _session_options(patch: Path | None, given: dict[str, Any]) -> "Options":
     from edgekit.agent.session import Options
-    from edgekit.profiles.planner import Pins
+    from edgekit.profiles.layout import Pins
 
     pinned = {field.name: given.pop(field.name) for field in fields(Pins)}
     return Options(pins=Pins(**pinned), patch_copy=patch, **given)

@@ -20,16 +20,17 @@ def pull(model: str, as_json: bool) -> None:
     MODEL is a catalog name: frognano, nanbeige or smollm2. Add a type, as in frognano:IQ2_M, or get the best file
     that fits this machine.
     """
-    from edgekit.engine.engine import this_machine
+    from edgekit.engine.fitting import this_machine
     from edgekit.install import install
     from edgekit.model import catalog
     from edgekit.model.header import read_header
+    from edgekit.profiles.advice import recommended_type
 
     named = catalog.lookup(model)
     if named is None:
         raise RefusedError(f"{model} is not in the catalog. Choose from {', '.join(catalog.entries())}.")
     entry, file_type = named
-    file_type = file_type or entry.recommended_type(this_machine().budget_bytes)
+    file_type = file_type or recommended_type(entry, this_machine())
     size = file_size(entry.download_bytes(file_type))
     click.echo(f"{entry.title} {file_type}: {size} to download. Licence: {entry.licence}.\n{entry.note}", err=True)
     with progress_bars() as on_progress:

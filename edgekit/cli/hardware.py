@@ -1,65 +1,114 @@
-"""Commands that fit a model to a device."""
+"""Commands about devices: the profiles, and this machine's health."""
 
+import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from edgekit.cli import options
-from edgekit.cli.output import say, say_fields, say_json, warn
+from edgekit.cli.output import note, say, say_json, say_table, warn
 from edgekit.display import MIB
+from edgekit.errors import RefusedError
 
 if TYPE_CHECKING:
-    from edgekit.profiles.planner import Plan
-
-_PARTS = ("weights", "cache", "state", "compute", "overhead", "total", "budget")
+    from edgekit.profiles.profile import Profile
 
 
 @click.command()
-@click.argument("model")
-@click.option("--profile", metavar="NAME", help="A device, such as gpu-4gb, apple-8gb or cpu-8gb; else this machine.")
-@options.pins
+@click.argument("name", required=False)
+@click.option("--save", metavar="NAME", help="Capture this machine, as it is now, under this name.")
+@click.option("--force", is_flag=True, help="With --save: replace a profile of that name.")
+@options.reserve
 @options.as_json
 @options.text_only
-def plan(model: str, profile: str | None, as_json: bool, **pinned: Any) -> None:
-    """Choose context length, offload and cache type.
+def profiles(name: str | None, save: str | None, force: bool, reserve: int, as_json: bool) -> None:
+    """List the device profiles, or save this machine's.
 
-    MODEL is a GGUF file or a catalog name. The planner chooses whatever you do not set.
+    With NAME, print that profile as TOML, to start a file of your own from.
     """
-    from edgekit.engine.engine import this_machine
-    from edgekit.model import store
-    from edgekit.model.header import read_header
-    from edgekit.profiles.planner import Pins, plan_model
-    from edgekit.profiles.profile import named_profile
+    from edgekit.profiles import library
 
-    header = read_header(store.resolve(model))
-    chosen = plan_model(header, named_profile(profile) if profile else this_machine(), Pins(**pinned))
+    if save is not None:
+        if name:
+            raise RefusedError("--save captures this machine. Leave out the other name.")
+        _save(save, force, reserve, as_json)
+    elif name:
+        profile = library.named_profile(name).holding_back(reserve)
+        say_json(_as_json(profile)) if as_json else say(library.as_toml(profile).rstrip())
+    elif reserve:
+        raise RefusedError("--reserve applies to one profile. Name it, or add --save NAME.")
+    else:
+        _list(as_json)
+
+
+def _list(as_json: bool) -> None:
+    from edgekit.profiles import library
+
+    known, mistakes = library.all_profiles()
     if as_json:
-        say_json(chosen.as_json())
-        return
-    say(f"{header.name} {header.file_type} on {chosen.profile.name} ({chosen.profile.description})\n")
-    _say_plan(chosen)
+        say_json({"profiles": [_as_json(profile) for profile in known], "mistakes": mistakes})
+    else:
+        rows = [
+            [
+                p.name,
+                f"{p.gpu.memory_bytes / MIB:,.0f}" if p.gpu else "",
+                f"{p.host_bytes / MIB:,.0f}",
+                p.source,
+                p.description,
+            ]
+            for p in known
+        ]
+        say_table(["Profile", "GPU MiB", "RAM MiB", "Figures", "Device"], rows, left=(0, 3, 4))
+        say("\nA GPU that drives a display has less free: give `--reserve 1GiB` to plan, bench or quantize.")
+        say(f"Your own profiles go in {library.folder()}; `edgekit profiles --save NAME` captures this machine.")
+    for mistake in mistakes:
+        warn(mistake)
 
 
-def _say_plan(chosen: "Plan") -> None:
-    layout, gpu = chosen.layout, chosen.profile.gpu
-    say_fields(
-        {
-            "Fits": "yes" if chosen.fits else "no",
-            "Context": f"{layout.context:,} tokens",
-            "GPU layers": f"{layout.gpu_layers} of {chosen.shape.offloadable_layers}",
-            "Cache type": layout.kv_type,
-            "Micro-batch": layout.ubatch,
-            "Threads": chosen.threads,
-            "Decode": "{:g} to {:g} tokens/s (predicted)".format(*chosen.decode_tps),
-        }
-    )
-    say("\nMiB" + "".join(f"{part:>10}" for part in _PARTS))
-    places = [("GPU", chosen.device, gpu.memory_bytes)] if gpu else []
-    for place, memory, budget in [*places, ("RAM", chosen.host, chosen.profile.host_bytes)]:
-        say(place + "".join(f"{size / MIB:>10,.0f}" for size in (*asdict(memory).values(), memory.total, budget)))
-    if gpu and gpu.unified:
-        say("This GPU shares the RAM, so both totals count against the RAM's budget.")
-    say("\n" + "\n".join(chosen.reasons))
-    for warning in chosen.profile.warnings:
+def _save(name: str, force: bool, reserve: int, as_json: bool) -> None:
+    from edgekit import storage
+    from edgekit.engine.fitting import this_machine
+    from edgekit.profiles import library
+
+    path = library.file_for(name, overwrite=force)
+    machine = this_machine().holding_back(reserve)
+    with storage.atomic_output(path) as partial:
+        partial.write_text(library.as_toml(machine), "utf-8")
+        library.read_profile(partial)  # a machine with next to nothing free would give a file that is refused
+    if as_json:
+        say_json(_as_json(library.read_profile(path)) | {"path": str(path)})
+    else:
+        say(f"Saved {path.stem} ({machine.description}) as {path}")
+        note(f"Copy the file to a workstation, and give it there: `edgekit quantize ... --for {path.name}`.")
+    for warning in machine.warnings:
         warn(warning)
+
+
+def _as_json(profile: "Profile") -> dict[str, Any]:
+    values = asdict(profile) | {"budget_bytes": profile.budget_bytes}
+    del values["warnings"]
+    if profile.gpu:
+        del values["gpu"]["device"]
+    return values
+
+
+@click.command()
+@options.as_json
+@options.text_only
+def doctor(as_json: bool) -> None:
+    """Check this machine, and say how to fix what is wrong.
+
+    The exit status is 1 if something would stop the agent from running.
+    """
+    from edgekit.doctor import examine
+
+    checks = list(examine())
+    if as_json:
+        say_json({"checks": [asdict(check) for check in checks]})
+    else:
+        for check in checks:
+            say(f"{check.status:<9}{check.name:<15}{check.detail}")
+            if check.fix:
+                say(f"{'':<24}Run: {check.fix}")
+    sys.exit(any(check.status == "failed" for check in checks))

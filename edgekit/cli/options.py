@@ -35,6 +35,23 @@ def _refuse_vision(_context: click.Context, option: click.Parameter, value: str 
         raise textonly.option_refusal(option.opts[0])
 
 
+def _cache_type(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, cache_types
+
+    if value is None:
+        return None
+    keys, values = cache_types(value.strip().lower())
+    if not {keys, values} <= CACHE_BYTES_PER_VALUE.keys():
+        raise click.BadParameter(f"{value!r} is not one of {', '.join(CACHE_BYTES_PER_VALUE)}, or two as in q8_0/f16.")
+    return keys if keys == values else f"{keys}/{values}"
+
+
+def _size(_context: click.Context, _option: click.Parameter, value: str | None) -> int:
+    from edgekit.units import read_size
+
+    return 0 if value in (None, "0") else read_size(str(value))
+
+
 # Known to every command, so that the answer is the reason rather than "no such option".
 text_only = together(
     *(
@@ -52,7 +69,16 @@ output = together(
 pins = together(
     click.option("--ctx", "context", type=click.IntRange(min=256), metavar="N", help="Context length in tokens."),
     click.option("--gpu-layers", type=click.IntRange(min=0), metavar="N", help="Layers on the GPU, with the output."),
-    click.option("--kv-type", type=click.Choice(["f16", "q8_0"], case_sensitive=False), help="Type of the cache."),
+    click.option(
+        "--kv-type", callback=_cache_type, metavar="TYPE", help="Of the cache: f16, q8_0, q4_0, or KEYS/VALUES."
+    ),
     click.option("--ubatch", type=click.IntRange(1, 8192), metavar="N", help="Prompt tokens read at a time."),
     click.option("--threads", type=click.IntRange(1, 512), metavar="N", help="CPU threads."),
+    click.option("--flash-attn/--no-flash-attn", "flash_attention", default=True, help="On unless given."),
+    click.option(
+        "--load-mode", type=click.Choice(["read", "mmap"], case_sensitive=False), help="Copy the weights, or map them."
+    ),
+)
+reserve = click.option(
+    "--reserve", callback=_size, metavar="SIZE", help="GPU memory (else RAM) to leave to a desktop, such as 1GiB."
 )

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import click
@@ -23,6 +23,15 @@ def say_fields(fields: Mapping[str, object]) -> None:
     width = max(map(len, fields)) + 2
     for name, value in fields.items():
         say(f"{name:{width}}{value}")
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> None:
+    """Columns are aligned right, except those numbered in `left`."""
+    lines = [[printable(" ".join(cell.split())) for cell in line] for line in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (f"{cell:{'<' if index in left else '>'}{widths[index]}}" for index, cell in enumerate(line))
+        say("  ".join(cells).rstrip())
 
 
 def note(text: str) -> None:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @click.option(
     "--ctx", "context", type=click.IntRange(min=256), metavar="N", help="With --for: the context; else 32768."
 )
+@options.reserve
 @click.option(
     "--calibration", type=options.UserPath(), metavar="PATH", help="Your own UTF-8 text, or a project's folder."
 )
@@ -48,12 +49,12 @@ def quantize(source: str, output: Path, force: bool, dry_run: bool, as_json: boo
     SOURCE is an unquantized GGUF, a checkpoint folder, a hub id or a catalog name. Repeat --type, --size or --for to
     get several files from one calibration; each then has its label added to its name. An interrupted run resumes.
     """
-    from edgekit.profiles.detect import read_host
+    from edgekit.profiles.host import read_host
     from edgekit.quant import quantize as quantizer
     from edgekit.quant.forecast import forecast
     from edgekit.quant.job import Settings, prepare
 
-    wishes = _wishes(*(given.pop(name) for name in ("types", "sizes", "profiles", "context")))
+    wishes = _wishes(*(given.pop(name) for name in ("types", "sizes", "profiles", "context", "reserve")))
     settings = Settings(overwrite=force, **given)
     with progress_bars() as on_progress, prepare(source, output, wishes, settings, on_progress) as job:
         expected = forecast(job, read_host().cores)
@@ -106,16 +107,19 @@ def quality(model: str, base: Path, text: Path | None, as_json: bool) -> None:
         _say_quality(result)
 
 
-def _wishes(types: Iterable[str], sizes: Iterable[str], profiles: Iterable[str], context: int | None) -> list["Wish"]:
-    from edgekit.profiles.profile import named_profile
+def _wishes(
+    types: Iterable[str], sizes: Iterable[str], profiles: Iterable[str], context: int | None, reserve: int
+) -> list["Wish"]:
+    from edgekit.profiles.library import named_profile
     from edgekit.quant.wishes import ByDevice, parse_size, parse_type
 
-    devices = [ByDevice(named_profile(name), context) for name in profiles]
+    devices = [ByDevice(named_profile(name).holding_back(reserve), context) for name in profiles]
     wishes: list[Wish] = [*(parse_type(name) for each in types for name in each.split(",")), *map(parse_size, sizes)]
     if not (wishes or devices):
         raise RefusedError("Say what to make: --type IQ2_M, --size 1.65GB or --for gpu-4gb.")
-    if context and not devices:
-        raise RefusedError("--ctx only says how much room --for must leave. Add --for PROFILE, or leave it out.")
+    if (context or reserve) and not devices:
+        option = "--ctx" if context else "--reserve"
+        raise RefusedError(f"{option} only says how much room --for must leave. Add --for PROFILE, or leave it out.")
     return [*wishes, *devices]
 
 

@@ -11,8 +11,6 @@ from edgekit.model.header import Header
 
 DEFAULT_MODEL = "frognano"
 SMOKE_TEST_MODEL = "smollm2"
-# Larger types decode slower for little gain, so they are had only by name.
-_LARGEST_RECOMMENDED_TYPE = "Q4_K_M"
 
 
 @dataclass(frozen=True)
@@ -20,6 +18,28 @@ class Sampling:
     temperature: float = 0.6
     top_p: float = 0.95
     top_k: int = 20
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    """Enough to plan for a file before it is downloaded."""
+
+    blocks: int
+    hidden: int
+    feed_forward: int
+    heads: int
+    head_size: int
+    cache_values: int  # for each token, in a layer that attends
+    vocabulary: int
+    parameters: int
+    trained_context: int
+    merges: int = 0
+    tied: bool = True
+    loops: int = 1
+    attention_every: int = 1
+    state_bytes: int = 0  # in each other layer
+    unloaded_blocks: int = 0
+    unloaded_gb: float = 0
 
 
 @dataclass(frozen=True)
@@ -31,10 +51,10 @@ class Entry:
     checkpoint: str
     files: Mapping[str, float]  # type to GB, smallest first
     sampling: Sampling
+    dimensions: Dimensions
     repository: str | None = None
     file_pattern: str = ""
     checkpoint_gb: float = 0
-    working_memory_gb: float = 0
     evaluated_context: int | None = None
 
     def file_name(self, file_type: str) -> str:
@@ -43,18 +63,13 @@ class Entry:
     def download_bytes(self, file_type: str) -> int:
         return round(1e9 * (self.files[file_type] if self.repository else self.checkpoint_gb))
 
-    def recommended_type(self, budget_bytes: int) -> str:
-        """The best file that leaves room to work in, or else the smallest."""
-        room = budget_bytes / 1e9 - self.working_memory_gb
-        limit = min(room, self.files.get(_LARGEST_RECOMMENDED_TYPE, room))
-        fitting = [file_type for file_type, size in self.files.items() if size <= limit]
-        return fitting[-1] if fitting else next(iter(self.files))
-
 
 @cache
 def entries() -> Mapping[str, Entry]:
     tables = tomllib.loads(files(__package__).joinpath("catalog.toml").read_text(encoding="utf-8"))
-    return {name: Entry(name, **table | {"sampling": Sampling(**table["sampling"])}) for name, table in tables.items()}
+    for table in tables.values():
+        table.update(sampling=Sampling(**table["sampling"]), dimensions=Dimensions(**table["dimensions"]))
+    return {name: Entry(name, **table) for name, table in tables.items()}
 
 
 def lookup(reference: str) -> tuple[Entry, str | None] | None:

@@ -29,8 +29,12 @@ def cached(repository: str, file_name: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
+def cache_folder() -> Path:
+    return Path(constants.HF_HUB_CACHE)
+
+
 def check_cache_space(needed: int) -> None:
-    storage.check_free_space(Path(constants.HF_HUB_CACHE), needed)
+    storage.check_free_space(cache_folder(), needed)
 
 
 def download(repository: str, file_name: str, on_progress: OnProgress) -> Path:

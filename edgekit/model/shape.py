@@ -1,14 +1,19 @@
 """What a model needs from memory, layer by layer, as its header tells it."""
 
+import hashlib
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass, field
 from typing import Any
 
 from edgekit.errors import RefusedError
-from edgekit.model.header import Header
+from edgekit.model import catalog
+from edgekit.model.header import Header, Tensor
 
 _F32_BYTES = 4
+# Those whose caches are tested against the engine's. Others may share, compress or window theirs.
+MODELLED_ARCHITECTURES = ("qwen35", "nanbeige", "qwen3", "qwen2", "llama")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,23 @@ class ModelShape:
     head_size: int
     vocabulary: int
     trained_context: int
+    heads: int = 1
+    merges: int = 0
+    embedding_type: str = ""
+    largest_matrix_bytes: int = 0  # in a layer
+    computed_weights: Mapping[str, int] = field(default_factory=dict)  # that one token is multiplied by, by type
+    evaluated_context: int | None = None
+    is_modelled: bool = True  # or else its cache is a guess until the engine is asked
+    fingerprint: str = ""  # equal for files that cost the same to run; empty without a file
+
+    @property
+    def longest_context(self) -> int:
+        return min(self.trained_context, self.evaluated_context or self.trained_context)
+
+    @property
+    def weight_bytes(self) -> int:
+        untied = 0 if self.tied else self.embedding_bytes
+        return sum(layer.weight_bytes for layer in self.layers) + self.output_bytes + untied
 
     @property
     def offloadable_layers(self) -> int:
@@ -66,10 +88,10 @@ def _shape(header: Header) -> ModelShape:
     embedding = tensors["token_embd.weight"]
     block_bytes: dict[int | None, int] = defaultdict(int)
     for tensor in header.tensors:
-        block = re.match(r"blk\.(\d+)\.", tensor.name)
-        block_bytes[int(block[1]) if block else None] += tensor.size
+        block_bytes[_block(tensor)] += tensor.size
 
-    hidden, heads, loops = number("embedding_length"), number("attention.head_count"), number("num_loops", 1)
+    hidden, loops = number("embedding_length"), number("num_loops", 1)
+    heads = max(1, number("attention.head_count", 1))  # a purely recurrent model has none
     key_size = number("attention.key_length", hidden // heads)
     value_size = number("attention.value_length", hidden // heads)
     unloaded = number("nextn_predict_layers", 0)
@@ -78,13 +100,15 @@ def _shape(header: Header) -> ModelShape:
         raise ValueError(f"{blocks} blocks, run {loops} times")
 
     def layer(index: int, weight_bytes: int) -> Layer:
-        if f"blk.{index}.ssm_conv1d.weight" not in tensors:
+        if header.architecture != "qwen35" or f"blk.{index}.ssm_conv1d.weight" not in tensors:
             return Layer(weight_bytes, number("attention.head_count_kv", heads, index) * (key_size + value_size), 0)
         inner, state = number("ssm.inner_size"), number("ssm.state_size")
         convolution = (number("ssm.conv_kernel") - 1) * (inner + 2 * number("ssm.group_count") * state)
         return Layer(weight_bytes, 0, (convolution + inner * state) * _F32_BYTES)
 
     tied = "output.weight" not in tensors
+    in_layers = [tensor for tensor in header.tensors if _block(tensor) in range(blocks)]
+    merges = header.metadata.get("tokenizer.ggml.merges")
     return ModelShape(
         layers=tuple(layer(i, 0 if loop else block_bytes[i]) for loop in range(loops) for i in range(blocks)),
         loops=loops,
@@ -98,4 +122,29 @@ def _shape(header: Header) -> ModelShape:
         head_size=key_size,
         vocabulary=embedding.shape[1],
         trained_context=number("context_length"),
+        heads=heads,
+        merges=len(merges) if isinstance(merges, Sized) else 0,
+        embedding_type=embedding.type,
+        largest_matrix_bytes=max(tensor.size for tensor in in_layers),
+        computed_weights=_weights_by_type([*in_layers * loops, tensors.get("output.weight", embedding)]),
+        evaluated_context=catalog.context_limit(header),
+        is_modelled=header.architecture in MODELLED_ARCHITECTURES and not number("expert_count", 0),
+        fingerprint=_fingerprint(header),
     )
+
+
+def _block(tensor: Tensor) -> int | None:
+    block = re.match(r"blk\.(\d+)\.", tensor.name)
+    return int(block[1]) if block else None
+
+
+def _weights_by_type(tensors: Iterable[Tensor]) -> dict[str, int]:
+    counts: dict[str, int] = defaultdict(int)
+    for tensor in tensors:
+        counts[tensor.type] += tensor.elements
+    return dict(counts)
+
+
+def _fingerprint(header: Header) -> str:
+    tensors = sorted(f"{tensor.name} {tensor.type} {tensor.size}" for tensor in header.tensors)
+    return hashlib.sha256("\n".join([header.architecture, *tensors]).encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgekit.model import hub
 from edgekit.model.header import read_header
-from edgekit.profiles.detect import read_host
+from edgekit.profiles.host import read_host
 from edgekit.progress import unreported
 from edgekit.quant import quality, texts
 from edgekit.quant.convert import convert

@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from edgekit.engine.engine import study_request
+from edgekit.engine.fitting import study_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Observe, Probe
 from edgekit.errors import RefusedError

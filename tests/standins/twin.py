@@ -141,3 +141,11 @@ def write_twin(path: Path, s: Shape, matrices: Type, embeddings: Type, template:
     writer.close()
     with path.open("r+b") as f:
         f.truncate(writer.ggml_pad(path.stat().st_size, writer.data_alignment) + data_bytes)
+
+
+def write_named_twin(folder: Path, name: str) -> Path:
+    """`frognano-iq2` is about the size of an IQ2_M file, and `frognano-q4` of a Q4_K_M one."""
+    shape, _, size = name.rpartition("-")
+    matrices, embeddings = {"iq2": (Type.IQ2_S, Type.IQ4_XS), "q4": (Type.Q4_K, Type.Q6_K)}[size]
+    write_twin(path := folder / f"{name}.gguf", SHAPES[shape], matrices, embeddings, None)
+    return path

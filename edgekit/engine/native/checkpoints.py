@@ -23,11 +23,11 @@ class Checkpoints:
         if not self._needed or (self._saved and self._saved[-1][0] == position):
             return
         size = llama_cpp.llama_state_seq_get_size_ext(self._context, 0, _STATE_ONLY)
-        if len(self._saved) == CHECKPOINTS:
-            self._spare.append(self._saved.pop(0)[1])
-        # Fresh memory would take longer to fault in than the copy takes.
-        state = self._spare.pop() if self._spare else None
-        if state is None or len(state) != size:
+        # All at once and then reused: fresh memory takes longer to fault in than the copy takes.
+        while len(self._saved) + len(self._spare) < CHECKPOINTS:
+            self._spare.append((ctypes.c_uint8 * size)())
+        state = self._spare.pop() if self._spare else self._saved.pop(0)[1]
+        if len(state) != size:
             state = (ctypes.c_uint8 * size)()
         if llama_cpp.llama_state_seq_get_data_ext(self._context, state, size, 0, _STATE_ONLY) == size:
             self._saved.append((position, state))

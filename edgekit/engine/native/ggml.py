@@ -93,7 +93,9 @@ def _properties(device: int) -> DeviceProperties:
 def _cuda_version() -> str:
     """Of the runtime that the build is linked to; unknown where that was linked statically."""
     version = c_int()
-    if not hasattr(_ggml.libggml, "cudaRuntimeGetVersion") or _ggml.libggml.cudaRuntimeGetVersion(ctypes.byref(version)):
+    if not hasattr(_ggml.libggml, "cudaRuntimeGetVersion") or _ggml.libggml.cudaRuntimeGetVersion(
+        ctypes.byref(version)
+    ):
         return ""
     return f"{version.value // 1000}.{version.value % 1000 // 10}"
 

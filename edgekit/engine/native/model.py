@@ -13,7 +13,7 @@ from edgekit.engine.native import ggml, log
 from edgekit.engine.native.checkpoints import Checkpoints
 from edgekit.engine.protocol import Load, Loaded
 from edgekit.errors import EdgekitError
-from edgekit.profiles.memory import cache_types
+from edgekit.profiles.layout import cache_types
 from edgekit.progress import OnProgress, Progress, unreported
 
 _SPECIAL = (

@@ -1,0 +1,103 @@
+"""One picture: for each model, memory against context under each profile's limit, and speed for each profile."""
+
+import io
+import textwrap
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from edgekit.bench.cases import Case
+from edgekit.bench.rows import Row
+from edgekit.display import GIB, printable
+from edgekit.profiles.memory import estimate
+from edgekit.profiles.plan import Plan
+
+_SETTINGS = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}  # a name is not a formula
+_BARS = {
+    "predicted range": {"facecolor": "white", "edgecolor": "tab:gray", "hatch": "////"},
+    "measured": {"facecolor": "tab:blue"},
+    "measured on other hardware": {"facecolor": "tab:orange"},
+}
+
+
+def draw(results: Sequence[tuple[Case, Sequence[Row]]], file_format: str) -> bytes:
+    by_model: dict[object, list[tuple[Case, Sequence[Row]]]] = defaultdict(list)
+    for case, rows in results:
+        by_model[case.subject.path, case.subject.name].append((case, rows))
+    heights = [max(4.5, 1.2 + 0.24 * sum(min(len(rows), 2) for _, rows in group)) for group in by_model.values()]
+    picture = io.BytesIO()
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
+        figure = Figure(figsize=(13, sum(heights)), layout="constrained")
+        panels = figure.subplots(len(heights), 2, squeeze=False, height_ratios=heights, width_ratios=(3, 2))
+        for (memory, speed), group in zip(panels, by_model.values(), strict=True):
+            name = f"{group[0][0].subject.name} {', '.join(dict.fromkeys(case.subject.file_type for case, _ in group))}"
+            name = textwrap.shorten(printable(name), 70)
+            _draw_memory(memory, name, group)
+            _draw_speed(
+                speed,
+                [row for _, rows in group for row in rows if row.depth == rows[-1 if len(rows) == 1 else 0].depth],
+            )
+        figure.savefig(picture, format=file_format, dpi=110)
+    return picture.getvalue()
+
+
+def _draw_memory(axes: Axes, name: str, group: Sequence[tuple[Case, Sequence[Row]]]) -> None:
+    """Profiles with the same limit and the same plan share a line."""
+    alike: dict[object, list[tuple[Case, Sequence[Row]]]] = defaultdict(list)
+    for case, rows in group:
+        alike[_limit(case.plan), case.plan.layout, case.subject.file_type].append((case, rows))
+    for index, same in enumerate(alike.values()):
+        plan, row, colour = same[0][0].plan, same[0][1][-1], matplotlib.colormaps["tab10"](index % 10)
+        contexts = (0, plan.layout.context)
+        more = f" and {len(same) - 1} more" if len(same) > 1 else ""
+        fit = plan.layout.kv_type if plan.fits else "does not fit"
+        label = f"{printable(plan.profile.name)}{more}: {row.file_type}, {fit}"
+        planned = [_planned(plan, context) / GIB for context in contexts]
+        axes.plot([context / 1024 for context in contexts], planned, color=colour, label=label)
+        axes.axhline(_limit(plan) / GIB, color=colour, linestyle=":", linewidth=1)
+        peak = row.gpu_bytes if plan.layout.gpu_layers else row.ram_bytes
+        if peak and peak.source == "measured":
+            axes.plot(plan.layout.context / 1024, peak.value / GIB, "o", color=colour)
+    axes.plot([], [], ":", color="gray", label="limit")
+    axes.plot([], [], "o", color="gray", label="measured peak")
+    axes.set(title=f"{name}: predicted memory", xlabel="Context, K tokens", ylabel="GiB of the GPU (else of RAM)")
+    axes.set_xlim(left=0)
+    axes.set_ylim(bottom=0)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _draw_speed(axes: Axes, rows: Sequence[Row]) -> None:
+    labels = []
+    for row in rows:
+        if (speed := row.decode_tps) is None:
+            continue
+        place = len(labels)
+        labels.append(printable(row.profile))
+        if speed.source == "predicted":
+            axes.barh(place, speed.high - speed.low, left=speed.low, **_BARS["predicted range"])
+            remark, end = f"{speed.low:.3g}-{speed.high:.3g} predicted", speed.high
+        else:
+            axes.barh(place, speed.value, **_BARS["measured" if row.own_speed else "measured on other hardware"])
+            remark, end = f"{speed.value:.3g} on {printable(str(row.speed_of))}", speed.value
+        axes.annotate(remark, (end, place), xytext=(3, 0), textcoords="offset points", va="center", size=8)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(title="Decode speed", xlabel="Tokens a second", ylim=(len(labels) + 1.5, -0.7))
+    axes.set_xlim(0, 1.5 * axes.get_xlim()[1])
+    axes.legend(
+        handles=[Patch(label=label, **style) for label, style in _BARS.items()], loc="lower right", frameon=False
+    )
+
+
+def _limit(plan: Plan) -> int:
+    return plan.profile.budget_bytes if plan.layout.gpu_layers else plan.profile.host_bytes
+
+
+def _planned(plan: Plan, context: int) -> int:
+    device, host = estimate(plan.shape, replace(plan.layout, context=context), plan.profile)
+    return device.total if plan.layout.gpu_layers else host.total

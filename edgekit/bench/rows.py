@@ -1,0 +1,141 @@
+"""The benchmark's results, each figure marked as measured or predicted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import geometric_mean
+from typing import Literal, Self
+
+from edgekit.bench.cases import Case
+from edgekit.profiles.measurements import Hardware, Measurement, Records
+from edgekit.profiles.plan import Plan
+from edgekit.profiles.speed import Range
+
+PREDICTED_PROMPT_TOKENS = 512
+FIGURES = ("gpu_bytes", "ram_bytes", "load_seconds", "first_token_seconds", "prefill_tps", "decode_tps")
+
+
+@dataclass(frozen=True)
+class Figure:
+    source: Literal["measured", "predicted"]
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def measured(cls, value: float, spread: Range | None = None) -> Self:
+        return cls("measured", value, *(spread or (value, value)))
+
+    @classmethod
+    def predicted(cls, low: float, high: float) -> Self:
+        return cls("predicted", low if low == high else geometric_mean((low, high)), low, high)
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    file_type: str
+    profile: str
+    fits: bool
+    context: int
+    gpu_layers: int
+    layers: int
+    kv_type: str
+    ubatch: int
+    threads: int
+    gpu_limit_bytes: int
+    ram_limit_bytes: int
+    planned_gpu_bytes: int
+    planned_ram_bytes: int
+    depth: int = 0
+    prompt_tokens: int = PREDICTED_PROMPT_TOKENS
+    source: Literal["measured", "predicted"] = "predicted"  # of the speeds
+    speed_of: str | None = None  # the hardware that was measured
+    own_speed: bool = True  # or else another device ran this profile's plan
+    date: str | None = None
+    error: str | None = None
+    gpu_bytes: Figure | None = None
+    ram_bytes: Figure | None = None
+    load_seconds: Figure | None = None
+    first_token_seconds: Figure | None = None
+    prefill_tps: Figure | None = None
+    decode_tps: Figure | None = None
+
+
+def rows_for(case: Case, records: Records, error: str | None = None) -> Iterator[Row]:
+    """Measured where possible. A speed borrowed from another device comes after the profile's own prediction."""
+    plan = replace(case.plan, records=records)
+    predicted = replace(_predicted(case), error=error)
+    run, own = (None, False) if error or not plan.fits else _best_run(plan)
+    if run and run.layout == plan.layout:  # another context would take other memory
+        gpu = plan.profile.gpu
+        on_gpu = Figure.measured(run.gpu_bytes + gpu.driver_bytes) if gpu and plan.layout.gpu_layers else None
+        memory = {"gpu_bytes": on_gpu, "ram_bytes": Figure.measured(run.ram_bytes)}
+    else:
+        memory = {"gpu_bytes": predicted.gpu_bytes, "ram_bytes": predicted.ram_bytes}
+    if not own:
+        yield predicted
+    for speed in run.speeds if run else ():
+        assert run
+        yield replace(
+            predicted,
+            threads=run.threads,
+            depth=speed.depth,
+            prompt_tokens=run.prompt_tokens,
+            source="measured",
+            speed_of=describe(run, plan),
+            own_speed=own,
+            date=run.date,
+            gpu_bytes=memory["gpu_bytes"],
+            ram_bytes=memory["ram_bytes"],
+            load_seconds=Figure.measured(run.load_seconds),
+            first_token_seconds=Figure.measured(speed.first_token_seconds),
+            prefill_tps=Figure.measured(speed.prefill_tps),
+            decode_tps=Figure.measured(speed.decode_tps, speed.decode_range),
+        )
+
+
+def describe(run: Measurement, plan: Plan) -> str:
+    hardware = run.hardware
+    if not hardware.gpu:
+        return f"{hardware.cpu} (CPU)"
+    return hardware.gpu if plan.fully_offloaded else f"{hardware.gpu} and {hardware.cpu}"
+
+
+def _best_run(plan: Plan) -> tuple[Measurement | None, bool]:
+    """A run on the profile's own hardware; else one of the very same plan on another device of its kind."""
+    records, layout, model = plan.records, plan.layout, plan.shape.fingerprint
+    own = list(records.of_device(plan.profile, model, layout, plan.threads, all_on_gpu=plan.fully_offloaded))
+    if own:
+        return next((run for run in own if run.layout == layout), own[0]), True
+    backend = Hardware.of(plan.profile, on_gpu=True).backend
+    same = [r for r in records.measurements if (r.model, r.layout, r.hardware.backend) == (model, layout, backend)]
+    return max(same, key=lambda run: run.date, default=None), False
+
+
+def _predicted(case: Case) -> Row:
+    plan, layout, gpu = case.plan, case.plan.layout, case.plan.profile.gpu
+    row = Row(
+        case.subject.name,
+        case.subject.file_type,
+        plan.profile.name,
+        plan.fits,
+        layout.context,
+        layout.gpu_layers,
+        plan.shape.offloadable_layers,
+        layout.kv_type,
+        layout.ubatch,
+        plan.threads,
+        gpu.memory_bytes if gpu else 0,
+        plan.profile.host_bytes,
+        plan.device.total,
+        plan.host.total,
+        gpu_bytes=Figure.predicted(plan.device.total, plan.device.total) if layout.gpu_layers else None,
+        ram_bytes=Figure.predicted(plan.host.total, plan.host.total),
+    )
+    if not plan.fits:
+        return row
+    row = replace(row, decode_tps=Figure.predicted(*plan.predicted_decode))
+    if prefill := plan.predicted_prefill:
+        waits = (PREDICTED_PROMPT_TOKENS / speed for speed in reversed(prefill))
+        row = replace(row, prefill_tps=Figure.predicted(*prefill), first_token_seconds=Figure.predicted(*waits))
+    return row

@@ -1,0 +1,141 @@
+"""What this machine lacks, each with the command that supplies it."""
+
+import importlib.metadata
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import gguf
+
+from edgekit import storage
+from edgekit.display import file_size, memory_size
+from edgekit.engine.fitting import Surveyor
+from edgekit.engine.process import EngineError
+from edgekit.engine.protocol import Load
+from edgekit.errors import RefusedError
+from edgekit.model import catalog, hub, store
+from edgekit.model.header import read_header
+from edgekit.model.shape import MODELLED_ARCHITECTURES
+from edgekit.profiles import detect
+from edgekit.profiles.host import Host
+from edgekit.profiles.plan import MISCOMPILING_CUDA
+from edgekit.sandbox.bubblewrap import Bubblewrap, NoSandboxError
+
+_REBUILD = "rm -r .venv && make setup"
+_WORKSPACE_BYTES = 10**9
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: str | None = None
+
+
+def examine() -> Iterator[Check]:
+    with Surveyor() as surveyor:
+        try:
+            machine = surveyor.machine
+        except EngineError as error:
+            yield Check("engine", "failed", str(error), _REBUILD)
+        else:
+            yield Check("engine", "ok", f"llama-cpp-python {_engine_version()} on {machine.cpu}")
+            yield check_gpu(surveyor.host, surveyor.devices)
+            yield check_architectures(surveyor)
+    yield _check_sandbox()
+    yield (
+        Check("git", "ok", "installed")
+        if shutil.which("git")
+        else Check("git", "failed", "The agent needs git to make patches.", _install("git"))
+    )
+    yield (model := _check_model())
+    download = 0 if model.status == "ok" else catalog.entries()[catalog.DEFAULT_MODEL].download_bytes("Q4_K_M")
+    yield check_disk("state", storage.home(), _WORKSPACE_BYTES, "EDGEKIT_HOME")
+    yield check_disk("downloads", hub.cache_folder(), download, "HF_HUB_CACHE")
+
+
+def check_gpu(host: Host, devices: tuple[detect.EngineDevice, ...]) -> Check:
+    if card := detect.unused_card(host, devices):
+        return Check("GPU", "warning", detect.unused_reason(card), detect.rebuild_command(card))
+    gpu = detect.describe(host, devices).gpu
+    if gpu is None:
+        return Check("GPU", "ok", "none found, so models run on the CPU")
+    if gpu.toolkit == MISCOMPILING_CUDA:
+        detail = f"CUDA {gpu.toolkit} is reported to turn IQ2 and IQ3 models' output into gibberish. Install another."
+        return Check("GPU", "warning", detail, f"export CUDACXX=/usr/local/cuda-13.0/bin/nvcc; {_REBUILD} BACKEND=cuda")
+    backend = f"{gpu.backend} {gpu.toolkit}".strip()
+    return Check("GPU", "ok", f"{gpu.name} through {backend}, {memory_size(gpu.memory_bytes)} free")
+
+
+def check_architectures(surveyor: Surveyor, names: tuple[str, ...] = MODELLED_ARCHITECTURES) -> Check:
+    if unknown := [name for name in names if not _knows(surveyor, name)]:
+        return Check("architectures", "failed", f"The engine does not know {', '.join(unknown)}.", _REBUILD)
+    return Check("architectures", "ok", ", ".join(names))
+
+
+def check_disk(purpose: str, folder: Path, needed: int, variable: str) -> Check:
+    name, fix = f"{purpose} disk", f"export {variable}=/a/folder/with/room"
+    if not storage.can_write_in(folder):
+        return Check(name, "failed", f"{folder} cannot be written to.", fix)
+    free = shutil.disk_usage(storage.nearest_existing(folder)).free
+    if free < needed:
+        return Check(name, "warning", f"{folder} has {file_size(free)} free; allow {file_size(needed)}.", fix)
+    return Check(name, "ok", f"{file_size(free)} free for {folder}")
+
+
+def _knows(surveyor: Surveyor, architecture: str) -> bool:
+    """llama.cpp's C interface has no list of them, but it looks at the architecture before anything else."""
+    with tempfile.TemporaryDirectory() as folder:
+        writer = gguf.GGUFWriter(path := Path(folder, "empty.gguf"), architecture)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.close()
+        try:
+            surveyor.dry_load(Load(path, context=256, threads=1, ubatch=8))
+        except EngineError as error:
+            return "unknown model architecture" not in str(error)
+    return True
+
+
+def _check_sandbox() -> Check:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            Bubblewrap(Path(folder), Path(folder))
+        except NoSandboxError as error:
+            if platform.system() != "Linux":
+                return Check(
+                    "sandbox", "warning", "There is none here: the TUI asks before each command.", "edgekit tui"
+                )
+            allow = "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+            return Check("sandbox", "failed", str(error), allow if shutil.which("bwrap") else _install("bubblewrap"))
+    return Check("sandbox", "ok", "bubblewrap runs")
+
+
+def _check_model() -> Check:
+    pull = f"edgekit pull {catalog.DEFAULT_MODEL}"
+    try:
+        header = read_header(store.resolve(None))
+    except store.NotInstalledError:
+        return Check("model", "warning", "None is installed.", pull)
+    except RefusedError as error:
+        return Check("model", "failed", str(error), pull)
+    return Check("model", "ok", f"{header.name} {header.file_type} at {header.path}")
+
+
+def _install(package: str) -> str:
+    managers = {
+        "apt": "sudo apt install",
+        "dnf": "sudo dnf install",
+        "pacman": "sudo pacman -S",
+        "brew": "brew install",
+    }
+    return f"{next((line for tool, line in managers.items() if shutil.which(tool)), managers['apt'])} {package}"
+
+
+def _engine_version() -> str:
+    return next((found.version for found in importlib.metadata.distributions(name="llama-cpp-python")), "")

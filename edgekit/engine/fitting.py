@@ -1,0 +1,125 @@
+"""Plan with the engine's answers: its devices, and what it would allocate."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from edgekit.engine.process import EngineProcess
+from edgekit.engine.protocol import DryLoad, ListDevices, Load
+from edgekit.model.header import Header
+from edgekit.model.shape import ModelShape, read_shape
+from edgekit.profiles import detect, measurements
+from edgekit.profiles.detect import EngineDevice
+from edgekit.profiles.host import read_host
+from edgekit.profiles.layout import Pins
+from edgekit.profiles.memory import Buffers
+from edgekit.profiles.plan import Plan
+from edgekit.profiles.planner import plan_shape, replan
+from edgekit.profiles.profile import Profile
+
+_SAMPLED_CONTEXT = 8192
+_MOST_CORRECTIONS = 8
+
+
+class Surveyor:
+    """One engine process that loads no weights, started at the first question."""
+
+    def __enter__(self) -> Self:
+        self.host = read_host()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        if "_process" in vars(self):
+            self._process.close()
+
+    @cached_property
+    def _process(self) -> EngineProcess:
+        return EngineProcess()
+
+    @cached_property
+    def devices(self) -> tuple[EngineDevice, ...]:
+        return self._process.call(ListDevices())
+
+    @cached_property
+    def machine(self) -> Profile:
+        return detect.describe(self.host, self.devices)
+
+    def dry_load(self, load: Load) -> Buffers:
+        return self._process.call(DryLoad(load))
+
+    def shape(self, header: Header) -> ModelShape:
+        """A cache that edgekit does not model is sized by the engine, and taken to be spread evenly over the layers."""
+        shape = read_shape(header)
+        if shape.is_modelled:
+            return shape
+        buffers = self.dry_load(Load(header.path.absolute(), _SAMPLED_CONTEXT, threads=1, ubatch=8))
+        count = len(shape.layers)
+        share = {
+            "cache_values": -(-buffers.kv // (2 * _SAMPLED_CONTEXT * count)),
+            "state_bytes": buffers.recurrent // count,
+        }
+        return replace(shape, layers=tuple(replace(layer, **share) for layer in shape.layers))
+
+    def confirm(self, path: Path, plan: Plan) -> Plan:
+        """The plan with the engine's own figures; a smaller one if they show that it would not fit."""
+        first = plan
+        for _ in range(_MOST_CORRECTIONS):
+            if not (checked := self._checked(path, plan)).fits and plan.fits:
+                over_ram = max(0, checked.ram_bytes - plan.profile.host_bytes)
+                plan = replan(plan, gpu_bytes=checked.gpu_shortfall, host_bytes=over_ram)
+                plan = replace(plan, profile=first.profile) if plan.fits else checked
+            else:
+                break
+        if checked.layout == first.layout:
+            return checked
+        note = f"The engine needs more than was estimated for the first plan ({first.summary}), so this one is smaller."
+        return replace(checked, notes=(*first.notes, note))
+
+    def _checked(self, path: Path, plan: Plan) -> Plan:
+        """Another device's compute buffers can be had only from the same back end. Its cache can be had anywhere."""
+        load, theirs = load_request(path, plan), plan.profile.gpu
+        if not (plan.layout.gpu_layers and theirs):
+            return plan.with_buffers(self.dry_load(load), placed=True)
+        ours = self.machine.gpu
+        if ours and ours.backend == theirs.backend:
+            return plan.with_buffers(self.dry_load(replace(load, device=ours.device)), placed=True)
+        checked = plan.with_buffers(self.dry_load(replace(load, gpu_layers=0)), placed=False)
+        note = f"The engine confirmed the cache and the state. Checking compute buffers needs a {theirs.backend} GPU."
+        return replace(checked, notes=(*plan.notes, note))
+
+
+def this_machine() -> Profile:
+    with Surveyor() as surveyor:
+        return surveyor.machine
+
+
+def plan_here(header: Header, pins: Pins, reserve: int = 0) -> Plan:
+    """The plan to load from: for this machine as it is now, and confirmed."""
+    with Surveyor() as surveyor:
+        plan = plan_shape(surveyor.shape(header), surveyor.machine.holding_back(reserve), pins, measurements.saved())
+        return surveyor.confirm(header.path, plan)
+
+
+def load_request(path: Path, plan: Plan) -> Load:
+    layout, gpu = plan.layout, plan.profile.gpu
+    return Load(
+        path.absolute(),
+        context=layout.context,
+        threads=plan.threads,
+        ubatch=layout.ubatch,
+        kv_type=layout.kv_type,
+        device=gpu.device if gpu and layout.gpu_layers else None,
+        gpu_layers=plan.engine_gpu_layers,
+        mmap=layout.load_mode == "mmap",
+        flash_attention=layout.flash_attention,
+    )
+
+
+def study_request(header: Header, context: int, ubatch: int) -> Load:
+    """How to load a model whose every score is wanted: mapped, with as many layers on the GPU as fit."""
+    machine, shape = this_machine(), read_shape(header)
+    # Mapped weights need not all be in RAM at once.
+    roomy = machine.less(gpu_bytes=4 * ubatch * shape.vocabulary, host_bytes=-header.file_bytes)
+    plan = plan_shape(shape, roomy, Pins(min(context, shape.trained_context), kv_type="f16", ubatch=ubatch))
+    return replace(load_request(header.path, plan), context=context, mmap=True, study=True)

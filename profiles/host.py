@@ -1,0 +1,133 @@
+"""What the system says of this machine, without the engine."""
+
+import math
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pynvml
+
+from edgekit.profiles.profile import Processor
+
+_ROOT = Path("/")
+_PCI_VENDORS = {"0x1002": "an AMD GPU", "0x8086": "an Intel GPU"}
+
+
+@dataclass(frozen=True)
+class Card:
+    """A GPU that is fitted, whether or not the engine can use it."""
+
+    name: str
+    backend: str  # the build that would use it
+    pci_id: str = ""
+    free_bytes: int | None = None
+    bandwidth: float | None = None  # GB/s
+
+
+@dataclass(frozen=True)
+class Host:
+    free_bytes: int
+    cores: int  # physical; only the fast ones, since the slowest thread sets the pace
+    cards: tuple[Card, ...] = ()
+    cpu: str = "CPU"
+    processor: Processor = "x86"
+
+
+def read_host() -> Host:
+    free = psutil.virtual_memory().available
+    processor: Processor = "arm" if platform.machine() in ("arm64", "aarch64") else "x86"
+    if platform.system() != "Darwin":
+        free, cores = within_container_limits(_ROOT, free, performance_cores(_ROOT, os.sched_getaffinity(0)))
+        return Host(free, cores, (*_nvidia_cards(), *other_cards(_ROOT)), _cpu_name(_ROOT), processor)
+    cpu = _sysctl("machdep.cpu.brand_string")
+    if processor == "x86":
+        return Host(free, int(_sysctl("hw.physicalcpu")), (), cpu)
+    return Host(free, int(_sysctl("hw.perflevel0.physicalcpu")), (Card("an Apple GPU", "metal"),), cpu, processor)
+
+
+def performance_cores(root: Path, allowed: set[int]) -> int:
+    cpus = root / "sys/devices/system/cpu"
+    fast = allowed & _cpu_list(_read(root / "sys/devices/cpu_core/cpus"))  # Intel's hybrids
+    if not fast:  # Arm's state a capacity
+        capacity = {cpu: int(_read(cpus / f"cpu{cpu}/cpu_capacity") or 1) for cpu in allowed}
+        fast = {cpu for cpu in allowed if capacity[cpu] >= 0.7 * max(capacity.values())}
+    return len({_read(cpus / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in fast})
+
+
+def within_container_limits(root: Path, free_bytes: int, cores: int) -> tuple[int, int]:
+    """psutil reports the whole machine, even in a container or a systemd slice that may use only part of it."""
+    for group in _control_groups(root):
+        limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        if limit.isdecimal():
+            used = re.search(r"^(?:anon|total_rss) (\d+)", _read(group / "memory.stat"), re.MULTILINE)
+            free_bytes = min(free_bytes, max(0, int(limit) - int(used[1] if used else 0)))
+        quota = _read(group / "cpu.max").split() or [_read(group / f"cpu.cfs_{x}_us") for x in ("quota", "period")]
+        if quota[0].isdecimal():
+            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+    return free_bytes, cores
+
+
+def other_cards(root: Path) -> Iterator[Card]:
+    vendors = {_read(path) for path in root.glob("sys/class/drm/renderD*/device/vendor")}
+    return (Card(name, "vulkan") for vendor, name in _PCI_VENDORS.items() if vendor in vendors)
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    """This process's groups and all above them, in version 2's one tree or version 1's several."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for group in (Path(path), *Path(path).parents):
+            yield root / "sys/fs/cgroup" / controllers / group.relative_to("/")
+
+
+def _nvidia_cards() -> list[Card]:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:  # no driver
+        return []
+    cards = []
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        with suppress(pynvml.NVMLError):  # a card that does not answer cannot be planned for
+            cards.append(_nvidia_card(pynvml.nvmlDeviceGetHandleByIndex(index)))
+    pynvml.nvmlShutdown()
+    return cards
+
+
+def _nvidia_card(handle: object) -> Card:
+    free, bandwidth = None, None
+    with suppress(pynvml.NVMLError):  # each is unsupported on some cards and drivers
+        free = pynvml.nvmlDeviceGetMemoryInfo(handle).free
+    with suppress(pynvml.NVMLError):
+        megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
+        bandwidth = round(2 * megahertz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8 / 1000)
+    pci_id = pynvml.nvmlDeviceGetPciInfo(handle).busId.lower()[-12:]  # as ggml writes it: 0000:01:00.0
+    return Card(f"an {pynvml.nvmlDeviceGetName(handle)}", "cuda", pci_id, free, bandwidth)
+
+
+def _cpu_name(root: Path) -> str:
+    found = re.search(r"^model name\s*: (.+)", _read(root / "proc/cpuinfo"), re.MULTILINE)
+    return " ".join(found[1].split()) if found else platform.machine()
+
+
+def _cpu_list(text: str) -> set[int]:
+    """The kernel writes 0-7,16."""
+    spans = [span.split("-") for span in text.split(",") if span]
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
+
+
+def _read(path: Path) -> str:
+    """Nothing, where this kernel or container has no such file."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _sysctl(name: str) -> str:
+    return subprocess.check_output(["/usr/sbin/sysctl", "-n", name], text=True).strip()

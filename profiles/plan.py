@@ -1,0 +1,170 @@
+"""A layout, with what it costs on a device and what to expect of it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from edgekit.display import memory_size
+from edgekit.model.shape import ModelShape
+from edgekit.profiles.layout import Layout, Pins, cache_types
+from edgekit.profiles.measurements import NO_RECORDS, Measurement, Records
+from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes
+from edgekit.profiles.profile import Profile
+from edgekit.profiles.speed import Range, decode_range, prefill_range
+
+MISCOMPILING_CUDA = "13.2"  # reported to turn IQ2 and IQ3 models' output into gibberish
+
+
+@dataclass(frozen=True)
+class Plan:
+    shape: ModelShape
+    profile: Profile
+    layout: Layout
+    threads: int
+    device: Memory
+    host: Memory
+    pins: Pins = Pins()  # noqa: RUF009 (frozen)
+    records: Records = NO_RECORDS
+    notes: tuple[str, ...] = ()  # what happened to the plan after it was chosen
+    engine_buffers: Buffers | None = None
+
+    @property
+    def ram_bytes(self) -> int:
+        unified = self.profile.gpu is not None and self.profile.gpu.unified
+        return self.host.total + (self.device.total if unified else 0)
+
+    @property
+    def gpu_shortfall(self) -> int:
+        return max(0, self.device.total - self.profile.gpu.memory_bytes) if self.profile.gpu else 0
+
+    @property
+    def shortfall_bytes(self) -> int:
+        return max(self.gpu_shortfall, self.ram_bytes - self.profile.host_bytes)
+
+    @property
+    def fits(self) -> bool:
+        return self.shortfall_bytes == 0
+
+    @property
+    def fully_offloaded(self) -> bool:
+        return self.layout.gpu_layers == self.shape.offloadable_layers
+
+    @property
+    def engine_gpu_layers(self) -> int:
+        """llama.cpp spends part of its count on MTP blocks, though it does not load them."""
+        return self.layout.gpu_layers + (self.shape.unloaded_blocks if self.layout.gpu_layers > 1 else 0)
+
+    @property
+    def predicted_decode(self) -> Range:
+        return decode_range(self.shape, self.layout.gpu_layers, self.profile, self.threads)
+
+    @property
+    def predicted_prefill(self) -> Range | None:
+        return prefill_range(self.shape, self.layout.gpu_layers, self.profile, self.threads)
+
+    @property
+    def measurement(self) -> Measurement | None:
+        """The latest run of this model, loaded this way, on this profile's own hardware."""
+        runs = self.records.of_device(
+            self.profile, self.shape.fingerprint, self.layout, self.threads, all_on_gpu=self.fully_offloaded
+        )
+        return next((run for run in runs if run.speeds[0].depth == 0), None)
+
+    @property
+    def decode_tps(self) -> tuple[float, float]:
+        run = self.measurement
+        low, high = run.speeds[0].decode_range if run else self.predicted_decode
+        digits = 1 if low >= 10 else 2
+        return round(low, digits), round(high, digits)
+
+    @property
+    def decode_source(self) -> str:
+        return "measured" if self.measurement else "predicted"
+
+    @property
+    def summary(self) -> str:
+        layout = self.layout
+        place = f"{layout.gpu_layers}/{self.shape.offloadable_layers} layers on the GPU" if layout.gpu_layers else "CPU"
+        return f"{place}, {layout.context:,} tokens of context, {layout.kv_type} cache"
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return *(self._why_it_was_chosen() if self.fits else self._why_it_does_not_fit()), *self.notes
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return *self.profile.warnings, *self._risks()
+
+    def with_buffers(self, buffers: Buffers, *, placed: bool) -> Self:
+        """With the engine's figures in place of ours. Those for compute hold only if it `placed` layers as planned."""
+
+        def divided(total: int, on_device: int, on_host: int) -> tuple[int, int]:
+            if abs(total - on_device - on_host) < 2**14:  # the engine's log rounds to 0.01 MiB
+                return on_device, on_host
+            offloaded = max(self.layout.gpu_layers - 1, 0) / len(self.shape.layers)
+            share = round(total * (on_device / (on_device + on_host) if on_device + on_host else offloaded))
+            return share, total - share
+
+        kv = divided(buffers.kv, self.device.kv, self.host.kv)
+        state = divided(buffers.recurrent, self.device.recurrent, self.host.recurrent)
+        compute = (buffers.device_compute, buffers.host_compute) if placed else (self.device.compute, self.host.compute)
+        device, host = (
+            replace(memory, kv=kv[place], recurrent=state[place], compute=compute[place])
+            for place, memory in enumerate((self.device, self.host))
+        )
+        return replace(self, device=device, host=host, engine_buffers=buffers)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "profile": self.profile.name,
+            "fits": self.fits,
+            **asdict(self.layout),
+            "threads": self.threads,
+            "budget_bytes": self.profile.budget_bytes,
+            "host_budget_bytes": self.profile.host_bytes,
+            "device": asdict(self.device) | {"total": self.device.total},
+            "host": asdict(self.host) | {"total": self.host.total},
+            "checkpoint_bytes": checkpoint_bytes(self.shape),
+            "checked": self.engine_buffers is not None,
+            "decode_tps": list(self.decode_tps),
+            "decode_source": self.decode_source,
+            "reasons": list(self.reasons),
+            "warnings": list(self.warnings),
+        }
+
+    def _why_it_does_not_fit(self) -> Iterator[str]:
+        place = "GPU memory" if self.gpu_shortfall == self.shortfall_bytes else "RAM"
+        yield (
+            f"The model does not fit: with {self.layout.context:,} tokens of context it needs "
+            f"{memory_size(self.shortfall_bytes)} more {place} than is free."
+        )
+
+    def _why_it_was_chosen(self) -> Iterator[str]:
+        layout, pins = self.layout, self.pins
+        if self.fully_offloaded:
+            yield "Every layer fits on the GPU."
+        elif self.profile.gpu and pins.gpu_layers is None:
+            some = "Some layers stay" if layout.gpu_layers else "The model stays"
+            yield f"{some} on the CPU to leave room for the context; a smaller file would decode faster."
+        if not pins.context:
+            limited = layout.context < self.shape.longest_context
+            yield f"The context is the longest {'that fits' if limited else 'that this model is known to handle'}."
+        if layout.kv_type != "f16" and not pins.kv_type:
+            yield "An f16 cache of this length would not fit; q8_0 takes about half the memory."
+        tuning = self.records.tuning(self.profile, on_gpu=layout.gpu_layers > 0)
+        if tuning and not (pins.threads or pins.ubatch) and tuning.ubatch == layout.ubatch:
+            yield "The threads and the micro-batch are those that `edgekit bench --tune` found best."
+
+    def _risks(self) -> Iterator[str]:
+        keys, values = cache_types(self.layout.kv_type)
+        if keys != values:
+            yield "Keys and values of different types are reported to slow prefill 20-fold. Use one type for both."
+        if "q4_0" in (keys, values):
+            yield "A q4_0 cache is reported to break tool use. Prefer --kv-type q8_0."
+        low_bit = any(name.startswith(("IQ2", "IQ3")) for name in self.shape.computed_weights)
+        if low_bit and self.layout.gpu_layers and self.profile.gpu and self.profile.gpu.toolkit == MISCOMPILING_CUDA:
+            yield (
+                f"The engine runs on CUDA {MISCOMPILING_CUDA}, which is reported to turn the output of IQ2 and IQ3 "
+                "tensors into gibberish. Rebuild it with another release of CUDA (see docs/install.md), or use a "
+                "Q4_K_M file."
+            )
