@@ -37,10 +37,8 @@ def check_output(path: Path, *, overwrite: bool) -> None:
         raise RefusedError(f"{path} is a folder or a device. Give the name of a file to write.")
     if path.exists() and not overwrite:
         raise RefusedError(f"{path} already exists. Choose another name, or add --force to replace it.")
-    if not can_write_in(path.parent):
-        raise RefusedError(
-            f"{nearest_existing(path.parent)} is not a folder that you can write to. Choose another place for {path.name}."
-        )
+    if not can_write_in(folder := nearest_existing(path.parent)):
+        raise RefusedError(f"{folder} is not a folder that you can write to. Choose another place for {path.name}.")
 
 
 def nearest_existing(path: Path) -> Path:

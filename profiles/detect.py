@@ -29,7 +29,7 @@ def describe(host: Host, devices: Sequence[EngineDevice]) -> Profile:
     cpu = f"{host.cpu}, {counted(host.cores, 'core')}"
     host_bandwidth = _nearest_generic(None, host_bytes).host_bandwidth
     device = _best(devices)
-    gpu = device and _gpu(device, host, host_bandwidth)
+    gpu = _gpu(device, host, host_bandwidth) if device else None
     if gpu and gpu.unified:
         host_bandwidth = gpu.bandwidth
     in_use = f"{gpu.name} with {memory_size(gpu.memory_bytes)} free" if gpu else "no GPU in use"

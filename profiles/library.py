@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import tomli_w
@@ -21,6 +21,7 @@ _VERSION = 1
 _LARGEST_FILE = 64 * 1024
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _RESERVED_NAMES = ("all", "generic", "here")  # these mean something else to `bench --profile`
+_BACKENDS = ("cuda", "metal", "vulkan", "rocm", "sycl", "opencl", "musa")
 _DRIVER_MIB = {"cuda": 140, "rocm": 140}  # reported for CUDA on small cards
 
 # The lower bounds catch a size written in GB.
@@ -29,7 +30,7 @@ _Rate = Annotated[float, msgspec.Meta(ge=1, le=10**6)]
 
 
 class _GpuTable(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    backend: Literal["cuda", "metal", "vulkan", "rocm", "sycl", "opencl"]
+    backend: str
     memory_mib: _Mib
     bandwidth: _Rate
     name: str = ""
@@ -37,6 +38,11 @@ class _GpuTable(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     driver_mib: Annotated[int, msgspec.Meta(ge=0, le=2**16)] | None = None
     prefill_tps: _Rate | None = None
     toolkit: str = ""
+
+    def __post_init__(self) -> None:
+        self.backend = self.backend.strip().lower()
+        if self.backend not in _BACKENDS:
+            raise ValueError(f"backend must be one of {', '.join(_BACKENDS)}")
 
 
 class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -114,7 +120,6 @@ def read_profile(path: Path) -> Profile:
 
 
 def as_toml(profile: Profile) -> str:
-    gpu = profile.gpu
     table = _Table(
         description=profile.description,
         source=profile.source,
@@ -124,12 +129,12 @@ def as_toml(profile: Profile) -> str:
         processor=profile.processor,
         cpu=profile.cpu,
     )
-    values = {"version": _VERSION, "source": profile.source} | msgspec.to_builtins(table)
-    if gpu:
-        sizes = {"memory_mib": gpu.memory_bytes // MIB, "driver_mib": -(-gpu.driver_bytes // MIB)}
-        copied = {name: getattr(gpu, name) for name in _GpuTable.__struct_fields__ if name not in sizes}
-        values["gpu"] = msgspec.to_builtins(_GpuTable(**sizes, **copied))
-    return tomli_w.dumps(values)
+    if gpu := profile.gpu:
+        memory_mib, driver_mib = gpu.memory_bytes // MIB, -(-gpu.driver_bytes // MIB)
+        table.gpu = _GpuTable(
+            gpu.backend, memory_mib, gpu.bandwidth, gpu.name, gpu.unified, driver_mib, gpu.prefill_tps, gpu.toolkit
+        )
+    return tomli_w.dumps({"version": _VERSION, "source": profile.source} | msgspec.to_builtins(table))
 
 
 def file_for(name: str, *, overwrite: bool) -> Path:
@@ -151,7 +156,7 @@ def _profile(name: str, table: _Table) -> Profile:
         table.host_mib * MIB,
         table.host_bandwidth,
         table.threads,
-        table.gpu and _gpu(table.gpu),
+        _gpu(table.gpu) if table.gpu else None,
         processor=table.processor,
         source=table.source,
         cpu=table.cpu,

@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -18,8 +19,12 @@ from edgekit.display import GIB, printable
 from edgekit.profiles.memory import estimate
 from edgekit.profiles.plan import Plan
 
-_SETTINGS = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}  # a name is not a formula
-_BARS = {
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.size": 9,
+}  # a name is not a formula
+_BARS: dict[str, dict[str, Any]] = {
     "predicted range": {"facecolor": "white", "edgecolor": "tab:gray", "hatch": "////"},
     "measured": {"facecolor": "tab:blue"},
     "measured on other hardware": {"facecolor": "tab:orange"},
@@ -73,7 +78,7 @@ def _draw_memory(axes: Axes, name: str, group: Sequence[tuple[Case, Sequence[Row
 
 
 def _draw_speed(axes: Axes, rows: Sequence[Row]) -> None:
-    labels = []
+    labels: list[str] = []
     for row in rows:
         if (speed := row.decode_tps) is None:
             continue

@@ -86,7 +86,7 @@ def _save(name: str, force: bool, reserve: int, as_json: bool) -> None:
 
 
 def _as_json(profile: "Profile") -> dict[str, Any]:
-    values = asdict(profile) | {"budget_bytes": profile.budget_bytes}
+    values: dict[str, Any] = asdict(profile) | {"budget_bytes": profile.budget_bytes}
     del values["warnings"]
     if profile.gpu:
         del values["gpu"]["device"]

@@ -167,9 +167,7 @@ def _say_memory(chosen: "Plan") -> None:
         [[place, *(f"{size / MIB:,.0f}" for size in (*asdict(m).values(), m.total))] for place, m, _ in places],
     )
     if gpu and gpu.unified:
-        say(
-            f"This GPU shares the RAM, so both count against the RAM's budget: {chosen.ram_bytes / MIB:,.0f} MiB in all."
-        )
+        say(f"This GPU shares the RAM, so both count against its budget: {chosen.ram_bytes / MIB:,.0f} MiB in all.")
 
 
 def _bar(memory: "Memory", budget: int) -> str:

@@ -27,7 +27,7 @@ class Engine:
     """After a crash, the next request starts a new process and loads the model again."""
 
     def __init__(self, path: Path, plan: Plan, on_progress: OnProgress = unreported) -> None:
-        """If memory runs out all the same, smaller plans are tried: `plan` is the one loaded, and `notices` says why."""
+        """If memory runs out all the same, smaller plans are tried: `plan` is the one loaded; `notices` tell why."""
         if not plan.fits:
             raise EdgekitError(" ".join((*plan.reasons, *what_would_fit(plan), *plan.warnings)))
         self._path = path

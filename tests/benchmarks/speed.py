@@ -7,11 +7,13 @@ import argparse
 import json
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from edgekit.bench.measure import Workload, measure
+from edgekit.bench.measure import Workload, time_turns
 from edgekit.engine.fitting import load_request, plan_here
+from edgekit.engine.process import EngineProcess
 from edgekit.model.header import read_header
 from edgekit.profiles.layout import Pins
 from tests import peer
@@ -30,8 +32,12 @@ def theirs(program, load, workload):
 
 
 def ours(plan, load, workload):
-    (speed,) = measure(load, plan.shape.vocabulary, workload).speeds
-    return speed.prefill_tps, speed.decode_tps
+    """llama-bench decodes in an empty context, so this does too."""
+    with EngineProcess() as process:
+        process.call(load)
+        (reading,) = time_turns(process, load, plan.shape.vocabulary, replace(workload, decode=1))
+        (writing,) = time_turns(process, load, plan.shape.vocabulary, replace(workload, prompt=1))
+    return reading.prefill_tps, writing.decode_tps
 
 
 def compare(path, program, rounds):

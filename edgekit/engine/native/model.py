@@ -185,7 +185,9 @@ class Context:
 
 
 def _floats(pointer: Any, count: int) -> NDArray[np.float32]:
-    return np.frombuffer((ctypes.c_float * count).from_address(ctypes.addressof(pointer.contents)), np.float32)
+    return np.frombuffer(
+        memoryview((ctypes.c_float * count).from_address(ctypes.addressof(pointer.contents))), np.float32
+    )
 
 
 def finite(logits: NDArray[np.float32]) -> NDArray[np.float32]:
