@@ -52,7 +52,7 @@ def tables(rows: Sequence[Row]) -> Iterator[Table]:
 
 def notes(rows: Sequence[Row]) -> Iterator[str]:
     if any(row.source == "predicted" for row in rows):
-        yield f"Plans and ranges are predictions. A predicted first token follows {PREDICTED_PROMPT_TOKENS} prompt tokens."
+        yield f"Plans and ranges are predictions, for a prompt of {PREDICTED_PROMPT_TOKENS} tokens."
     if measured := [row for row in rows if row.source == "measured"]:
         prompts = " or ".join(map(str, sorted({row.prompt_tokens for row in measured})))
         yield f"Peaks are measured. Speeds are medians, for a prompt of {prompts} tokens after Depth tokens of context."
