@@ -1,7 +1,7 @@
 """What `edgekit bench` has measured, here or elsewhere. Plans use it in place of predictions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -83,12 +83,12 @@ class Records:
         return next((one for one in self.tunings if one.hardware == Hardware.of(profile, on_gpu=on_gpu)), None)
 
     def of_device(
-        self, profile: Profile, model: str, layout: Layout, threads: int, *, all_on_gpu: bool
+        self, profile: Profile, model: str, gpu_layers: int, threads: int, *, all_on_gpu: bool
     ) -> Iterator[Measurement]:
-        """Runs whose speed is this profile's own, the latest first. Context length does not change it."""
-        hardware, gpu = Hardware.of(profile, on_gpu=layout.gpu_layers > 0), profile.gpu
+        """Runs with this offload whose speed is this profile's own, the latest first."""
+        hardware, gpu = Hardware.of(profile, on_gpu=gpu_layers > 0), profile.gpu
         for one in sorted(self.measurements, key=lambda one: one.date, reverse=True):
-            if one.model != model or replace(one.layout, context=layout.context) != layout:
+            if (one.model, one.layout.gpu_layers) != (model, gpu_layers):
                 continue
             same_machine = one.hardware == hardware and (all_on_gpu or one.threads == threads)
             same_card = gpu and gpu.backend == one.hardware.backend and gpu.is_product(one.hardware.gpu)

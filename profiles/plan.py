@@ -64,11 +64,14 @@ class Plan:
 
     @property
     def measurement(self) -> Measurement | None:
-        """The latest run of this model, loaded this way, on this profile's own hardware."""
-        runs = self.records.of_device(
-            self.profile, self.shape.fingerprint, self.layout, self.threads, all_on_gpu=self.fully_offloaded
-        )
-        return next((run for run in runs if run.speeds[0].depth == 0), None)
+        """The latest run on this profile's own hardware from an empty context, where the cache hardly matters."""
+        return next((run for run in self._own_runs() if run.speeds[0].depth == 0), None)
+
+    @property
+    def own_run(self) -> Measurement | None:
+        """The latest run of this layout on this profile's own hardware; failing that, with another context."""
+        alike = [run for run in self._own_runs() if replace(run.layout, context=self.layout.context) == self.layout]
+        return max(alike, key=lambda run: run.layout == self.layout, default=None)
 
     @property
     def decode_tps(self) -> tuple[float, float]:
@@ -131,6 +134,10 @@ class Plan:
             "reasons": list(self.reasons),
             "warnings": list(self.warnings),
         }
+
+    def _own_runs(self) -> Iterator[Measurement]:
+        model, gpu_layers = self.shape.fingerprint, self.layout.gpu_layers
+        return self.records.of_device(self.profile, model, gpu_layers, self.threads, all_on_gpu=self.fully_offloaded)
 
     def _why_it_does_not_fit(self) -> Iterator[str]:
         place = "GPU memory" if self.gpu_shortfall == self.shortfall_bytes else "RAM"

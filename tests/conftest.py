@@ -7,6 +7,8 @@ import pytest
 
 from edgekit.errors import EdgekitError
 from edgekit.model import hub
+from edgekit.model.header import read_header
+from edgekit.model.shape import read_shape
 from edgekit.progress import unreported
 from edgekit.quant.convert import convert
 from tests import peer
@@ -72,6 +74,11 @@ def twins(tmp_path_factory, qwen35_template):
     for name, shape in SHAPES.items():
         write_twin(folder / f"{name}.gguf", shape, Type.IQ2_S, Type.IQ4_XS, qwen35_template)
     return {name: folder / f"{name}.gguf" for name in SHAPES}
+
+
+@pytest.fixture(scope="session")
+def twin_shapes(twins):
+    return {name: read_shape(read_header(path)) for name, path in twins.items()}
 
 
 @pytest.fixture(scope="session")

@@ -36,15 +36,17 @@ def source():
 
 def tool(name):
     """One of llama.cpp's tools, such as "imatrix", linked against the very libraries that edgekit runs on."""
+    program = source() / f"llama-{name}"
+    return program if program.exists() else build(program, *sorted(source().glob(f"tools/*{name}/*.cpp")))
+
+
+def build(program, *sources):
     root, libraries = source(), Path(sysconfig.get_path("platlib"), "lib")
-    program = root / f"llama-{name}"
-    if not program.exists():
-        includes = [f"-I{root / folder}" for folder in ("common", "include", "ggml/include", "vendor")]
-        links = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama-common", "-lllama", "-lggml", "-lggml-base"]
-        if sys.platform == "linux":  # so that the path also serves the libraries' own dependencies
-            links.append("-Wl,--disable-new-dtags")
-        sources = sorted(root.glob(f"tools/*{name}/*.cpp"))
-        subprocess.run(["c++", "-O3", "-std=c++17", "-pthread", *sources, *includes, *links, "-o", program], check=True)
+    includes = [f"-I{root / folder}" for folder in ("common", "include", "ggml/include", "vendor")]
+    links = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama-common", "-lllama", "-lggml", "-lggml-base"]
+    if sys.platform == "linux":  # so that the path also serves the libraries' own dependencies
+        links.append("-Wl,--disable-new-dtags")
+    subprocess.run(["c++", "-O3", "-std=c++17", "-pthread", *sources, *includes, *links, "-o", program], check=True)
     return program
 
 

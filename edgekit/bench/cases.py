@@ -101,7 +101,7 @@ def job_for(case: Case, machine: Profile, effort: Effort) -> Job | None:
         theirs, ours = plan.profile.gpu, machine.gpu
         if theirs and not (ours and (ours.backend, ours.unified) == (theirs.backend, theirs.unified)):
             return None
-        if (theirs and not plan.layout.gpu_layers) or (plan.measurement and not _is_here(plan.measurement, machine)):
+        if (theirs and not plan.layout.gpu_layers) or (plan.own_run and not _is_here(plan.own_run, machine)):
             return None  # a CPU must not stand in for a GPU, nor another device for one that was itself measured
         device, host = estimate(plan.shape, plan.layout, machine)
         plan = replace(plan, profile=machine, threads=min(plan.threads, machine.threads), device=device, host=host)

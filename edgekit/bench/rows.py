@@ -62,22 +62,22 @@ class Row:
 
 
 def rows_for(case: Case, records: Records, error: str | None = None) -> Iterator[Row]:
-    """Measured where possible. A speed borrowed from another device comes after the profile's own prediction."""
+    """Measured where possible. A speed borrowed from another device follows the profile's own prediction."""
     plan = replace(case.plan, records=records)
     predicted = replace(_predicted(case), error=error)
     run, own = (None, False) if error or not plan.fits else _best_run(plan)
-    if run and run.layout == plan.layout:  # another context would take other memory
-        gpu = plan.profile.gpu
-        on_gpu = Figure.measured(run.gpu_bytes + gpu.driver_bytes) if gpu and plan.layout.gpu_layers else None
-        memory = {"gpu_bytes": on_gpu, "ram_bytes": Figure.measured(run.ram_bytes)}
-    else:
-        memory = {"gpu_bytes": predicted.gpu_bytes, "ram_bytes": predicted.ram_bytes}
     if not own:
         yield predicted
-    for speed in run.speeds if run else ():
-        assert run
+    if run is None:
+        return
+    row = predicted
+    if run.layout == plan.layout:  # another context would take other memory
+        gpu = plan.profile.gpu
+        on_gpu = Figure.measured(run.gpu_bytes + gpu.driver_bytes) if gpu and plan.layout.gpu_layers else None
+        row = replace(row, gpu_bytes=on_gpu, ram_bytes=Figure.measured(run.ram_bytes))
+    for speed in run.speeds:
         yield replace(
-            predicted,
+            row,
             threads=run.threads,
             depth=speed.depth,
             prompt_tokens=run.prompt_tokens,
@@ -85,8 +85,6 @@ def rows_for(case: Case, records: Records, error: str | None = None) -> Iterator
             speed_of=describe(run, plan),
             own_speed=own,
             date=run.date,
-            gpu_bytes=memory["gpu_bytes"],
-            ram_bytes=memory["ram_bytes"],
             load_seconds=Figure.measured(run.load_seconds),
             first_token_seconds=Figure.measured(speed.first_token_seconds),
             prefill_tps=Figure.measured(speed.prefill_tps),
@@ -104,9 +102,8 @@ def describe(run: Measurement, plan: Plan) -> str:
 def _best_run(plan: Plan) -> tuple[Measurement | None, bool]:
     """A run on the profile's own hardware; else one of the very same plan on another device of its kind."""
     records, layout, model = plan.records, plan.layout, plan.shape.fingerprint
-    own = list(records.of_device(plan.profile, model, layout, plan.threads, all_on_gpu=plan.fully_offloaded))
-    if own:
-        return next((run for run in own if run.layout == layout), own[0]), True
+    if plan.own_run:
+        return plan.own_run, True
     backend = Hardware.of(plan.profile, on_gpu=True).backend
     same = [r for r in records.measurements if (r.model, r.layout, r.hardware.backend) == (model, layout, backend)]
     return max(same, key=lambda run: run.date, default=None), False

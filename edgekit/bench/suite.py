@@ -60,7 +60,7 @@ class Suite:
         jobs: dict[object, Job] = {}
         for case in self.cases:
             job = self._job(case)
-            if job and job.case not in done and not (skip_saved and case.plan.measurement):
+            if job and job.case not in done and not (skip_saved and case.plan.own_run):
                 jobs.setdefault(job.case, job)
         return list(jobs.values())
 

@@ -38,8 +38,10 @@ GPU_GRID = [(name, Pins()) for name in ("frognano-iq2", "frognano-q4", "nanbeige
 def leaving(free_bytes):
     cuda, context, memory = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
-    assert not (cuda.cuCtxSetCurrent(context) or cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)))
+    assert not cuda.cuInit(0)
+    assert not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    assert not cuda.cuCtxSetCurrent(context)
+    assert not cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
     assert not cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(free.value - free_bytes))
     try:
         yield

@@ -10,13 +10,14 @@ import pytest
 
 from edgekit.display import GIB
 from edgekit.engine.conversation import ContextFullError, Conversation
-from edgekit.engine.engine import Engine, load_test, this_machine
+from edgekit.engine.engine import Engine, load_test
+from edgekit.engine.fitting import plan_here
 from edgekit.engine.process import EngineError, EngineProcess
 from edgekit.engine.protocol import Generate, Generation, ListDevices, Load
 from edgekit.engine.template import ChatTemplate, Message
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
-from edgekit.profiles.planner import Pins, plan_model
+from edgekit.profiles.layout import Pins
 from tests.standins.parrot import turn
 from tests.support import write_small_gguf
 
@@ -24,7 +25,7 @@ LONG_TOKEN = " " * 40 + "é漢" + "-" * 70
 
 
 def start(path, **pins):
-    return Engine(path, plan_model(read_header(path), this_machine(), Pins(**pins)))
+    return Engine(path, plan_here(read_header(path), Pins(**pins)))
 
 
 def converse(engine, path):
@@ -126,7 +127,7 @@ def test_the_engine_does_not_outlive_a_killed_parent():
 
 
 def test_the_full_size_frognano_twin_loads_from_its_plan_and_decodes(twins):
-    plan = plan_model(read_header(twins["frognano"]), this_machine(), Pins())
+    plan = plan_here(read_header(twins["frognano"]), Pins())
     with Engine(twins["frognano"], plan) as engine:
         *_, generation = engine.generate(Generate(tuple(b"def main():"), 4, Sampling(), seed=1), Event())
         resident = psutil.Process(engine.pid).memory_info().rss

@@ -9,11 +9,6 @@ def empty_hub_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
-@pytest.mark.parametrize(("budget_gb", "file_type"), [(1, "IQ2_M"), (3.3, "Q3_K_M"), (3.95, "Q4_K_M"), (24, "Q4_K_M")])
-def test_the_recommended_file_leaves_room_to_work(budget_gb, file_type):
-    assert catalog.entries()["frognano"].recommended_type(int(budget_gb * 1e9)) == file_type
-
-
 def test_names_are_read_in_any_case():
     entry, file_type = catalog.lookup(" FrogNano:iq2_m")
     assert entry.file_name(file_type) == "FrogNano-4B-2609-IQ2_M.gguf"

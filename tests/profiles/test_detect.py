@@ -1,29 +1,139 @@
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+
 from edgekit.display import GIB, MIB
-from edgekit.profiles.detect import EngineDevice, Host, describe, within_container_limits
+from edgekit.doctor import check_gpu
+from edgekit.profiles import host
+from edgekit.profiles.detect import EngineDevice, describe
+from edgekit.profiles.host import Card, Host, other_cards, performance_cores, within_container_limits
+from edgekit.profiles.layout import Pins
+from edgekit.profiles.planner import plan_shape
 
 LAPTOP = Host(free_bytes=12 * GIB, cores=6)
+GEFORCE = Card("an NVIDIA GeForce RTX 3050 Laptop GPU", "cuda", "0000:01:00.0", 2900 * MIB, 192)
+CUDA = EngineDevice("CUDA0", "NVIDIA GeForce RTX 3050 Laptop GPU", "cuda", 2800 * MIB, False, "0000:01:00.0", "13.0")
+INTEGRATED = EngineDevice("Vulkan0", "Intel(R) Iris(R) Xe Graphics", "vulkan", 8 * GIB, integrated=True)
 
 
-def test_the_budget_is_the_free_memory_of_the_discrete_gpu():
-    integrated = EngineDevice("Vulkan0", "Integrated", "vulkan", 8 * GIB, integrated=True)
-    discrete = EngineDevice("Vulkan1", "Discrete", "vulkan", 2900 * MIB, integrated=False)
-    gpu = describe(LAPTOP, [integrated, discrete]).gpu
-    assert (gpu.device, gpu.memory_bytes, gpu.unified) == ("Vulkan1", 2900 * MIB, False)
+def system(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return root
 
 
-def test_metal_shares_the_ram():
-    assert describe(LAPTOP, [EngineDevice("MTL0", "Apple M1", "metal", 5461 * MIB, integrated=False)]).gpu.unified
+def test_the_plan_fits_in_what_is_free(twin_shapes):
+    profile = describe(Host(12 * GIB, 6, (GEFORCE,)), [CUDA])
+    plan = plan_shape(twin_shapes["frognano"], profile, Pins())
+    assert (profile.gpu.memory_bytes, profile.gpu.driver_bytes, profile.gpu.bandwidth) == (2900 * MIB, 100 * MIB, 192)
+    assert plan.fully_offloaded
+    assert 2850 * MIB < plan.device.total <= 2900 * MIB
 
 
-def test_a_gpu_that_the_build_cannot_use_gives_a_cpu_plan_and_the_fix():
-    profile = describe(Host(12 * GIB, 6, ("an NVIDIA GPU", "cuda")), [])
-    assert profile.gpu is None
-    assert "make setup BACKEND=cuda" in profile.warnings[0]
+@pytest.mark.parametrize(
+    ("devices", "chosen"),
+    [
+        ([INTEGRATED, EngineDevice("Vulkan1", "Radeon", "vulkan", 2900 * MIB, False)], "Vulkan1"),
+        ([CUDA, EngineDevice("CUDA1", "Idle", "cuda", 5 * GIB, False, "0000:02:00.0")], "CUDA1"),
+        ([EngineDevice("Vulkan1", "The same card", "vulkan", 2890 * MIB, False, CUDA.pci_id), CUDA], "CUDA0"),
+        ([INTEGRATED], "Vulkan0"),
+    ],
+)
+def test_the_right_one_of_two_is_picked(devices, chosen):
+    gpu = describe(LAPTOP, devices).gpu
+    assert (gpu.device, gpu.unified) == (chosen, chosen == "Vulkan0")
 
 
-def test_container_limits_count(tmp_path):
+@pytest.mark.parametrize(
+    ("description", "backend", "bandwidth"),
+    [("Apple M4", "metal", 120), ("AMD Radeon RX 6600 (RADV NAVI23)", "vulkan", 224), ("Apple M4 Pro", "metal", 100)],
+)
+def test_a_known_product_brings_its_bandwidth(description, backend, bandwidth):
+    assert describe(LAPTOP, [EngineDevice("0", description, backend, 10 * GIB, False)]).gpu.bandwidth == bandwidth
+
+
+def test_unified_memory_is_counted_once(twin_shapes):
+    mac = describe(Host(4 * GIB, 4, processor="arm"), [EngineDevice("MTL0", "Apple M1", "metal", 5461 * MIB, False)])
+    shape = twin_shapes["frognano"]
+    plan = plan_shape(shape, mac, Pins())
+    assert plan.device.weights + plan.host.weights == shape.weight_bytes
+    assert mac.host_bytes - 50 * MIB < plan.device.total + plan.host.total <= mac.host_bytes
+
+
+@pytest.mark.parametrize(
+    ("card", "devices"), [(GEFORCE, []), (GEFORCE, [INTEGRATED]), (Card("an AMD GPU", "vulkan"), [])]
+)
+def test_a_gpu_that_the_build_cannot_use_gives_the_fix(twin_shapes, card, devices):
+    laptop = Host(12 * GIB, 6, (card,))
+    plan = plan_shape(twin_shapes["frognano"], describe(laptop, devices), Pins())
+    assert bool(plan.layout.gpu_layers) == bool(devices)
+    assert f"make setup BACKEND={card.backend}" in plan.warnings[0]
+    assert check_gpu(laptop, devices).fix == f"make setup BACKEND={card.backend}"
+
+
+def test_an_idle_integrated_gpu_beside_a_working_card_is_no_problem():
+    assert check_gpu(Host(12 * GIB, 6, (GEFORCE, Card("an Intel GPU", "vulkan"))), [CUDA]).status == "ok"
+
+
+def test_nvml_gives_free_memory_and_bandwidth(monkeypatch):
+    def unsupported(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    answers = {
+        "nvmlInit": None,
+        "nvmlShutdown": None,
+        "nvmlDeviceGetCount": 1,
+        "nvmlDeviceGetHandleByIndex": 0,
+        "nvmlDeviceGetName": "NVIDIA GeForce RTX 4060",
+        "nvmlDeviceGetMemoryInfo": SimpleNamespace(total=4096 * MIB, free=2900 * MIB),
+        "nvmlDeviceGetPciInfo": SimpleNamespace(busId="00000000:0A:00.0"),
+        "nvmlDeviceGetMaxClockInfo": 8501,
+        "nvmlDeviceGetMemoryBusWidth": 128,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, name, lambda *_, answer=answer: answer)
+    assert host._nvidia_cards() == [Card("an NVIDIA GeForce RTX 4060", "cuda", "0000:0a:00.0", 2900 * MIB, 272)]
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryBusWidth", unsupported)
+    assert host._nvidia_cards()[0].bandwidth is None
+
+
+def test_other_cards_are_found_by_vendor(tmp_path):
+    vendors = {"sys/class/drm/renderD128/device/vendor": "0x8086", "sys/class/drm/renderD129/device/vendor": "0x1af4"}
+    assert [card.name for card in other_cards(system(tmp_path, vendors))] == ["an Intel GPU"]
+
+
+def test_only_physical_performance_cores_count(tmp_path):
+    siblings = ["0-1", "0-1", "2-3", "2-3", "4-5", "4-5", "6", "7", "8", "9"]
+    cpus = {f"sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list": text for n, text in enumerate(siblings)}
+    assert performance_cores(system(tmp_path, cpus), set(range(10))) == 7
+    assert performance_cores(system(tmp_path, {"sys/devices/cpu_core/cpus": "0-5"}), set(range(10))) == 3
+    assert performance_cores(tmp_path, {8, 9}) == 2
+    capacities = {f"sys/devices/system/cpu/cpu{n}/cpu_capacity": 1024 if n < 2 else 400 for n in range(6)}
+    assert performance_cores(system(tmp_path / "arm", capacities), set(range(6))) == 2
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/user.slice/app",
+            "sys/fs/cgroup/user.slice/app/memory.max": "max",
+            "sys/fs/cgroup/user.slice/memory.max": 4 * GIB,
+            "sys/fs/cgroup/user.slice/memory.stat": f"anon {GIB}\nfile {2 * GIB}",
+            "sys/fs/cgroup/cpu.max": "150000 100000",
+        },
+        {
+            "proc/self/cgroup": "5:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": 4 * GIB,
+            "sys/fs/cgroup/memory/memory.stat": f"cache {2 * GIB}\ntotal_rss {GIB}",
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": 150000,
+            "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": 100000,
+        },
+    ],
+    ids=["cgroup v2", "cgroup v1"],
+)
+def test_container_limits_count(tmp_path, files):
     assert within_container_limits(tmp_path, 64 * GIB, 32) == (64 * GIB, 32)
-    (tmp_path / "memory.max").write_text(f"{4 * GIB}\n")
-    (tmp_path / "memory.stat").write_text(f"anon {GIB}\nfile {2 * GIB}\n")
-    (tmp_path / "cpu.max").write_text("150000 100000\n")
-    assert within_container_limits(tmp_path, 64 * GIB, 32) == (3 * GIB, 2)
+    assert within_container_limits(system(tmp_path, files), 64 * GIB, 32) == (3 * GIB, 2)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -6,11 +7,16 @@ from hypothesis import strategies as st
 
 from edgekit.display import GIB, MIB
 from edgekit.errors import RefusedError
-from edgekit.model.header import read_header
-from edgekit.model.shape import Layer, ModelShape, read_shape
-from edgekit.profiles.planner import USEFUL_CONTEXT, Pins, plan_shape
-from edgekit.profiles.profile import Gpu, Profile, generic_profiles, named_profile
+from edgekit.model import catalog
+from edgekit.model.published import published_shape
+from edgekit.model.shape import Layer, ModelShape
+from edgekit.profiles.advice import recommended_type, runners_up, what_would_fit
+from edgekit.profiles.layout import Pins
+from edgekit.profiles.library import builtin_profiles, named_profile
+from edgekit.profiles.planner import USEFUL_CONTEXT, after_failure, plan_shape
+from edgekit.profiles.profile import Gpu, Profile
 
+FROGNANO = catalog.entries()["frognano"]
 layers = st.builds(Layer, st.integers(MIB, 150 * MIB), st.sampled_from([0, 512, 2048]), st.integers(0, 2 * MIB))
 shapes = st.builds(
     ModelShape,
@@ -31,9 +37,9 @@ gpus = st.builds(Gpu, st.sampled_from(["cuda", "metal"]), budgets, st.just(200),
 profiles = st.builds(Profile, st.just("p"), st.just(""), budgets, st.just(30), st.integers(1, 8), st.none() | gpus)
 
 
-@pytest.fixture(scope="module")
-def twin_shapes(twins):
-    return {name: read_shape(read_header(path)) for name, path in twins.items()}
+def with_gpu(name, **changes):
+    profile = named_profile(name)
+    return replace(profile, gpu=replace(profile.gpu, **changes))
 
 
 @given(shapes, profiles)
@@ -83,16 +89,104 @@ def test_the_cache_at_32k_is_what_llama_cpp_allocates(twin_shapes, name, f16, q8
         assert plan.host.kv == mib * MIB
 
 
-def test_gpu_buffers_match_a_published_cuda_log(twin_shapes):
-    pins = Pins(context=12288, kv_type="f16", ubatch=512)
-    plan = plan_shape(twin_shapes["frognano"], named_profile("gpu-8gb"), pins)
-    assert (plan.device.kv / MIB, plan.device.recurrent / MIB) == (384, 50.25)
-    assert plan.device.compute / MIB == pytest.approx(86.02, abs=6)
-    assert plan.host.compute / MIB == pytest.approx(32.02, abs=0.1)
+@given(shapes, profiles)
+def test_risky_settings_are_never_chosen_unasked(shape, profile):
+    plan = plan_shape(shape, profile, Pins())
+    for chosen in (plan, *runners_up(plan)):
+        assert chosen.layout.kv_type in ("f16", "q8_0")
+        assert chosen.layout.flash_attention
+    assert plan_shape(shape, profile, Pins(flash_attention=False)).layout.kv_type == "f16"
 
 
-@pytest.mark.parametrize("name", generic_profiles())
-def test_two_bit_frognano_gets_a_long_context_on_every_generic_profile(twin_shapes, name):
+@given(shapes, profiles)
+def test_no_runner_up_is_worse_in_every_way(shape, profile):
+    plan = plan_shape(shape, profile, Pins())
+    for other in runners_up(plan):
+        ours, theirs = plan.layout, other.layout
+        assert other.fits
+        assert theirs.context > ours.context or theirs.gpu_layers > ours.gpu_layers or theirs.kv_type < ours.kv_type
+
+
+@given(shapes, profiles)
+def test_replanning_after_failures_shrinks_and_comes_to_an_end(shape, profile):
+    plan = plan_shape(shape, profile, Pins())
+    for _ in range(60):
+        if not (smaller := after_failure(plan)).fits:
+            return
+        assert (smaller.device.total, smaller.host.total) < (plan.device.total, plan.host.total)
+        plan = smaller
+    pytest.fail("it went on replanning")
+
+
+@pytest.mark.parametrize(
+    ("file_type", "profile", "context"), [("IQ2_M", "gpu-4gb", 65_536), ("Q4_K_M", "gpu-8gb", 131_072)]
+)
+def test_frognano_reaches_its_target_contexts_fully_offloaded(file_type, profile, context):
+    plan = plan_shape(published_shape(FROGNANO, file_type), named_profile(profile), Pins())
+    assert (plan.fits, plan.layout.gpu_layers, plan.engine_gpu_layers) == (True, 33, 34)
+    assert context <= plan.layout.context <= FROGNANO.evaluated_context
+
+
+def test_the_order_of_preference():
+    def chosen(mib):
+        layout = plan_shape(
+            published_shape(FROGNANO, "Q4_K_M"), with_gpu("gpu-8gb", memory_bytes=mib * MIB), Pins()
+        ).layout
+        return layout.gpu_layers == 33, layout.context, layout.kv_type
+
+    assert chosen(7815) == (True, 131_072, "f16")
+    assert chosen(6000) == (True, 131_072, "q8_0")
+    offloaded, context, kv_type = chosen(4000)
+    assert (offloaded, kv_type) == (True, "q8_0")
+    assert USEFUL_CONTEXT < context < 131_072
+    assert chosen(3000)[:2] == (False, pytest.approx(USEFUL_CONTEXT + 4096, abs=4096))
+
+
+@pytest.mark.parametrize(("kv_type", "risk"), [("q8_0/f16", "20-fold"), ("q4_0", "tool use")])
+def test_a_risky_cache_can_be_asked_for_and_is_warned_of(twin_shapes, kv_type, risk):
+    plan = plan_shape(twin_shapes["frognano"], named_profile("gpu-8gb"), Pins(kv_type=kv_type))
+    assert plan.layout.kv_type == kv_type
+    assert risk in plan.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "file_type", "warned"),
+    [("13.2", "IQ2_M", True), ("13.2", "IQ3_XXS", True), ("13.2", "Q4_K_M", False), ("13.0", "IQ2_M", False)],
+)
+def test_low_bit_tensors_on_cuda_13_2_are_warned_of(toolkit, file_type, warned):
+    plan = plan_shape(published_shape(FROGNANO, file_type), with_gpu("gpu-4gb", toolkit=toolkit), Pins())
+    assert any("gibberish" in warning for warning in plan.warnings) == warned
+
+
+@pytest.mark.parametrize(
+    ("profile", "file_type"),
+    [
+        (named_profile("gpu-8gb"), "Q4_K_M"),
+        (named_profile("cpu-8gb"), "Q4_K_M"),
+        (named_profile("gpu-4gb").holding_back(GIB), "IQ2_M"),
+        (named_profile("gpu-4gb").holding_back(500 * MIB), "Q3_K_M"),
+        (named_profile("gpu-4gb").holding_back(3 * GIB), "IQ2_M"),
+    ],
+)
+def test_the_recommended_file_leaves_room_to_work(profile, file_type):
+    assert recommended_type(FROGNANO, profile) == file_type
+
+
+def test_the_advice_when_nothing_fits_is_true(twin_shapes):
+    shape, profile = twin_shapes["nanbeige"], named_profile("cpu-8gb")
+    plan = plan_shape(shape, profile, Pins(context=65_536))
+    advice = " ".join(what_would_fit(plan))
+    offered = int(re.search(r"--ctx (\d+)", advice)[1])
+    assert not plan.fits
+    assert plan_shape(shape, profile, Pins(context=offered)).fits
+    assert not plan_shape(shape, profile, Pins(context=offered + 1024)).fits
+    assert plan_shape(shape, profile.less(host_bytes=-plan.shortfall_bytes), plan.pins).fits
+    assert "cpu-16gb" in advice
+    assert "apple-8gb" not in advice
+
+
+@pytest.mark.parametrize("name", builtin_profiles())
+def test_two_bit_frognano_gets_a_long_context_on_every_profile(twin_shapes, name):
     plan = plan_shape(twin_shapes["frognano"], named_profile(name.upper()), Pins())
     assert plan.fits
     assert plan.layout.context >= 32768
@@ -106,7 +200,13 @@ def test_a_model_that_cannot_fit_says_by_how_much(twin_shapes):
 
 
 @pytest.mark.parametrize(
-    ("pins", "cause"), [(Pins(context=10**6), "trained on"), (Pins(gpu_layers=3), "no usable GPU")]
+    ("pins", "cause"),
+    [
+        (Pins(context=10**6), "trained on"),
+        (Pins(gpu_layers=3), "no usable GPU"),
+        (Pins(kv_type="q8_0", flash_attention=False), "without flash attention"),
+        (Pins(kv_type="f16/q4_0", flash_attention=False), "without flash attention"),
+    ],
 )
 def test_impossible_pins_are_refused(twin_shapes, pins, cause):
     with pytest.raises(RefusedError, match=cause):

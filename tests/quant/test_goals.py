@@ -4,8 +4,9 @@ import pytest
 
 from edgekit.errors import RefusedError
 from edgekit.model.shape import read_shape
-from edgekit.profiles.planner import Pins, plan_shape
-from edgekit.profiles.profile import named_profile
+from edgekit.profiles.layout import Pins
+from edgekit.profiles.library import named_profile
+from edgekit.profiles.planner import plan_shape
 from edgekit.quant.job import Settings, prepare
 from edgekit.quant.wishes import ByDevice, ByType, parse_size
 from tests.standins.twin import SHAPES, Type, write_twin

@@ -11,7 +11,7 @@ from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Observe, Probe
 from edgekit.errors import RefusedError
 from edgekit.model.header import read_header
-from edgekit.profiles.profile import named_profile
+from edgekit.profiles.library import named_profile
 from edgekit.quant import passages, quality, texts
 from edgekit.quant.convert import convert
 from tests.quant.oracle import TOKENS, engine_tokens, relative_error
@@ -53,7 +53,7 @@ def test_observed_inputs_are_those_that_transformers_sees(llama_folder, llama_f1
 @pytest.mark.parametrize(("device", "layers"), [("gpu-8gb", {33}), ("gpu-4gb", range(10, 33)), ("cpu-8gb", {0})])
 def test_a_model_is_studied_on_as_much_of_the_gpu_as_fits(tmp_path, monkeypatch, device, layers):
     write_twin(tmp_path / "a.gguf", SHAPES["frognano"], Type.Q8_0, Type.Q8_0, None)
-    monkeypatch.setattr("edgekit.engine.engine.this_machine", lambda: named_profile(device))
+    monkeypatch.setattr("edgekit.engine.fitting.this_machine", lambda: named_profile(device))
     assert study_request(read_header(tmp_path / "a.gguf"), 512, 512).gpu_layers in layers
 
 

@@ -28,6 +28,7 @@ class Shape:
     tied: bool = True
     loops: int = 1
     attention_every: int = 1
+    mtp: bool = False  # a last block that predicts further tokens, and is not loaded
     delta_heads: tuple[int, int, int] = (16, 32, 128)  # key heads, value heads, head size
 
 
@@ -45,7 +46,7 @@ def tensor_shapes(s: Shape) -> dict[str, tuple[int, ...]]:
     if not s.tied:
         shapes["output.weight"] = (s.vocab, s.hidden)
     hybrid = s.arch == "qwen35"
-    for i in range(s.layers):
+    for i in range(s.layers + s.mtp):
         block: dict[str, tuple[int, ...]] = {
             "attn_norm.weight": (s.hidden,),
             "post_attention_norm.weight" if hybrid else "ffn_norm.weight": (s.hidden,),
@@ -53,7 +54,10 @@ def tensor_shapes(s: Shape) -> dict[str, tuple[int, ...]]:
             "ffn_up.weight": (s.ffn, s.hidden),
             "ffn_down.weight": (s.hidden, s.ffn),
         }
-        if (i + 1) % s.attention_every == 0:
+        if i == s.layers:
+            block["nextn.eh_proj.weight"] = (s.hidden, 2 * s.hidden)
+            block["nextn.enorm.weight"] = block["nextn.hnorm.weight"] = (s.hidden,)
+        if (i + 1) % s.attention_every == 0 or i == s.layers:
             block["attn_q.weight"] = (s.heads * s.head_dim * (2 if hybrid else 1), s.hidden)
             block["attn_k.weight"] = block["attn_v.weight"] = (s.kv_heads * s.head_dim, s.hidden)
             block["attn_output.weight"] = (s.hidden, s.heads * s.head_dim)
@@ -84,7 +88,9 @@ def start_file(path: Path, s: Shape, extra: list[tuple[str, int]], template: str
     """Write the metadata. Token ids: 256 bytes, CONTROL, TAGS, `extra`, then filler."""
     writer = gguf.GGUFWriter(path, s.arch)
     writer.add_name(path.stem)
-    writer.add_block_count(s.layers)
+    writer.add_block_count(s.layers + s.mtp)
+    if s.mtp:
+        writer.add_uint32(f"{s.arch}.nextn_predict_layers", 1)
     writer.add_context_length(262144)
     writer.add_embedding_length(s.hidden)
     writer.add_feed_forward_length(s.ffn)
