@@ -14,14 +14,14 @@ import gguf
 from edgekit import storage
 from edgekit.display import file_size, memory_size
 from edgekit.engine.fitting import Surveyor
-from edgekit.engine.process import EngineError
+from edgekit.engine.process import EngineError, list_devices
 from edgekit.engine.protocol import Load
 from edgekit.errors import RefusedError
 from edgekit.model import catalog, hub, store
 from edgekit.model.header import read_header
 from edgekit.model.shape import MODELLED_ARCHITECTURES
 from edgekit.profiles import detect
-from edgekit.profiles.host import Host
+from edgekit.profiles.host import Host, read_host
 from edgekit.profiles.plan import MISCOMPILING_CUDA
 from edgekit.sandbox.bubblewrap import Bubblewrap, NoSandboxError
 
@@ -38,15 +38,15 @@ class Check:
 
 
 def examine() -> Iterator[Check]:
-    with Surveyor() as surveyor:
-        try:
-            machine = surveyor.machine
-        except EngineError as error:
-            yield Check("engine", "failed", str(error), _REBUILD)
-        else:
-            yield Check("engine", "ok", f"llama-cpp-python {_engine_version()} on {machine.cpu}")
-            yield check_gpu(surveyor.host, surveyor.devices)
-            yield check_architectures(surveyor)
+    try:
+        host, devices = read_host(), list_devices()
+        with Surveyor() as surveyor:
+            architectures = check_architectures(surveyor)
+    except EngineError as error:
+        yield Check("engine", "failed", str(error), _REBUILD)
+    else:
+        yield Check("engine", "ok", f"llama-cpp-python {_engine_version()} on {host.cpu}")
+        yield from (check_gpu(host, devices), architectures)
     yield _check_sandbox()
     yield (
         Check("git", "ok", "installed")
@@ -98,6 +98,8 @@ def _knows(surveyor: Surveyor, architecture: str) -> bool:
         try:
             surveyor.dry_load(Load(path, context=256, threads=1, ubatch=8))
         except EngineError as error:
+            if not str(error).startswith("llama.cpp could not load"):
+                raise
             return "unknown model architecture" not in str(error)
     return True
 

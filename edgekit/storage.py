@@ -7,9 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
-import psutil
-
 from edgekit.display import file_size
 from edgekit.errors import EdgekitError, RefusedError
 
@@ -20,6 +17,8 @@ def user_path(text: str | Path) -> Path:
 
 
 def home() -> Path:
+    import platformdirs  # here, like psutil below, so that `--help` does not wait for it
+
     return user_path(os.environ.get("EDGEKIT_HOME") or platformdirs.user_data_dir("edgekit")).absolute()
 
 
@@ -83,6 +82,8 @@ def atomic_output(path: Path) -> Iterator[Path]:
 
 def clear_abandoned(path: Path) -> None:
     """Remove what a killed process left of its attempt to write `path`."""
+    import psutil
+
     for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         pid = partial.name.split(".")[-2]
         if pid.isdecimal() and not psutil.pid_exists(int(pid)):

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from edgekit.errors import RefusedError
 from edgekit.model.shape import ModelShape
@@ -28,16 +29,19 @@ def plan_shape(shape: ModelShape, profile: Profile, pins: Pins, records: Records
     wanted = pins.context or shape.longest_context
     wanted += -wanted % _ENGINE_CONTEXT_PADDING
     contexts = [wanted] if pins.context else [*range(SMALLEST_CONTEXT, wanted, _CONTEXT_STEP), wanted]
-    useful = min(wanted, USEFUL_CONTEXT)
+    useful = wanted if pins.context else min(wanted, USEFUL_CONTEXT)
 
-    def longest(layout: Layout, threads: int) -> Plan:
-        def priced(context: int) -> Plan:
-            sized = replace(layout, context=context)
-            return Plan(shape, profile, sized, threads, *estimate(shape, sized, profile), pins, records)
+    def priced(layout: Layout, context: int) -> Plan:
+        tuning = records.tuning(profile, on_gpu=layout.gpu_layers > 0)
+        threads = pins.threads or (tuning.threads if tuning else profile.threads)
+        sized = replace(layout, context=context)
+        return Plan(shape, profile, sized, threads, *estimate(shape, sized, profile), pins, records)
 
-        if not (shortest := priced(contexts[0])).fits:
+    def longest(layout: Layout) -> Plan:
+        if not (shortest := priced(layout, contexts[0])).fits:
             return shortest
-        return priced(contexts[bisect_left(contexts, True, key=lambda context: not priced(context).fits) - 1])
+        too_long = bisect_left(contexts, True, key=lambda context: not priced(layout, context).fits)
+        return priced(layout, contexts[too_long - 1])
 
     def merit(plan: Plan) -> tuple[int, ...]:
         layout = plan.layout
@@ -45,15 +49,11 @@ def plan_shape(shape: ModelShape, profile: Profile, pins: Pins, records: Records
         return -plan.shortfall_bytes, enough, layout.gpu_layers, layout.ubatch, layout.context, layout.kv_type == "f16"
 
     most = shape.offloadable_layers if profile.gpu else 0
-    plans: list[Plan] = []
-    for gpu_layers in range(most, -1, -1) if pins.gpu_layers is None else [min(pins.gpu_layers, most)]:
-        tuning = records.tuning(profile, on_gpu=gpu_layers > 0)
-        threads = pins.threads or (tuning.threads if tuning else profile.threads)
-        layouts = _layouts(shape, profile, pins, gpu_layers, tuning.ubatch if tuning else None)
-        plans.append(max((longest(layout, threads) for layout in layouts), key=merit))
-        if plans[-1].fits and plans[-1].layout.context >= useful:
-            break  # fewer layers on the GPU cannot be better
-    return max(plans, key=merit)
+    offloads = range(most, -1, -1) if pins.gpu_layers is None else [min(pins.gpu_layers, most)]
+    by_offload = [list(_layouts(shape, profile, pins, gpu_layers, records)) for gpu_layers in offloads]
+    # Once one offload has room for a useful context, those with fewer layers cannot be better.
+    roomy = next((layouts for layouts in by_offload if any(priced(one, useful).fits for one in layouts)), None)
+    return max(map(longest, roomy or chain(*by_offload)), key=merit)
 
 
 def replan(plan: Plan, *, gpu_bytes: int = 0, host_bytes: int = 0) -> Plan:
@@ -77,10 +77,12 @@ def after_failure(plan: Plan) -> Plan:
     return replan(plan, host_bytes=max(1, min(spare, round(_SHRINK * plan.host.total))))
 
 
-def _layouts(shape: ModelShape, profile: Profile, pins: Pins, gpu_layers: int, tuned: int | None) -> Iterator[Layout]:
+def _layouts(shape: ModelShape, profile: Profile, pins: Pins, gpu_layers: int, records: Records) -> Iterator[Layout]:
     """Every allowed layout with this offload, its context still to be chosen."""
+    tuning = records.tuning(profile, on_gpu=gpu_layers > 0)
     usual = GPU_UBATCH if gpu_layers else SMALL_UBATCH
-    ubatches = {min(size, tuned or usual) for size in (tuned or usual, usual, SMALL_UBATCH)}
+    best = tuning.ubatch if tuning else usual
+    ubatches = {min(size, best) for size in (best, usual, SMALL_UBATCH)}
     can_quantize = pins.flash_attention and shape.head_size % _QUANTIZED_BLOCK == 0
     # Only Metal computes from the mapped file itself. Elsewhere the mapping would stay in RAM beside a copy.
     in_place = profile.gpu and profile.gpu.backend == "metal" and gpu_layers == shape.offloadable_layers

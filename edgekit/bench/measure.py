@@ -48,12 +48,12 @@ def measure(load: Load, vocabulary: int, workload: Workload, on_progress: OnProg
     with EngineProcess() as process:
         process.call(load)
         load_seconds = perf_counter() - started
-        speeds = tuple(time_turns(process, load, vocabulary, workload, on_progress))
+        speeds = tuple(_speeds(process, load, vocabulary, workload, on_progress))
         return Run(load_seconds, speeds, process.call(ReadPeaks()))
 
 
-def time_turns(
-    process: EngineProcess, load: Load, vocabulary: int, workload: Workload, on_progress: OnProgress = unreported
+def _speeds(
+    process: EngineProcess, load: Load, vocabulary: int, workload: Workload, on_progress: OnProgress
 ) -> Iterator[Speed]:
     numbers = random.Random(0)
     read = 0

@@ -5,12 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import DryLoad, ListDevices, Load
+from edgekit.engine.process import EngineProcess, list_devices
+from edgekit.engine.protocol import DryLoad, Load
 from edgekit.model.header import Header
 from edgekit.model.shape import ModelShape, read_shape
 from edgekit.profiles import detect, measurements
-from edgekit.profiles.detect import EngineDevice
 from edgekit.profiles.host import read_host
 from edgekit.profiles.layout import Pins
 from edgekit.profiles.memory import Buffers
@@ -26,7 +25,6 @@ class Surveyor:
     """One engine process that loads no weights, started at the first question."""
 
     def __enter__(self) -> Self:
-        self.host = read_host()
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -38,12 +36,8 @@ class Surveyor:
         return EngineProcess()
 
     @cached_property
-    def devices(self) -> tuple[EngineDevice, ...]:
-        return self._process.call(ListDevices())
-
-    @cached_property
     def machine(self) -> Profile:
-        return detect.describe(self.host, self.devices)
+        return this_machine()
 
     def dry_load(self, load: Load) -> Buffers:
         return self._process.call(DryLoad(load))
@@ -90,14 +84,14 @@ class Surveyor:
 
 
 def this_machine() -> Profile:
-    with Surveyor() as surveyor:
-        return surveyor.machine
+    return detect.describe(read_host(), list_devices())
 
 
 def plan_here(header: Header, pins: Pins, reserve: int = 0) -> Plan:
     """The plan to load from: for this machine as it is now, and confirmed."""
     with Surveyor() as surveyor:
-        plan = plan_shape(surveyor.shape(header), surveyor.machine.holding_back(reserve), pins, measurements.saved())
+        machine = surveyor.machine.holding_back(reserve)
+        plan = plan_shape(surveyor.shape(header), machine, pins, measurements.saved())
         return surveyor.confirm(header.path, plan)
 
 

@@ -1,5 +1,6 @@
 """Start the engine's child process, talk to it, and explain its death."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from typing import Self, cast
 
 from edgekit.engine.protocol import Cancel, Failed, Finished, Request, Result, Update
 from edgekit.errors import EdgekitError, OutOfMemoryError
+from edgekit.profiles.detect import EngineDevice
 from edgekit.progress import OnProgress, Progress, unreported
 
 _POLL_SECONDS = 0.05
@@ -36,8 +38,7 @@ class EngineProcess:
         self._connection, childs_end = Pipe()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         self._child = subprocess.Popen(
-            # -P: the working directory is the user's repository, and must not supply modules.
-            [sys.executable, "-P", "-m", "edgekit.engine.native.worker", str(childs_end.fileno())],
+            [*_command("worker"), str(childs_end.fileno())],
             stdin=subprocess.PIPE,  # the child exits when this closes, so it cannot outlive us
             stdout=self._stderr,
             stderr=self._stderr,
@@ -105,19 +106,35 @@ class EngineProcess:
 
     def _cause_of_death(self) -> EngineError:
         status = self._child.wait()
-        if status == -signal.SIGKILL:
-            return EngineMemoryError(
-                "The engine was killed, most likely because memory ran out. "
-                "Close other programs, or use a smaller --ctx or a smaller file."
-            )
         self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-        ending = self._stderr.read().decode(errors="replace").strip()
-        if "out of memory" in ending:  # CUDA aborts when a scratch pool cannot grow
-            return EngineMemoryError("The GPU ran out of memory. Close other programs, or use a smaller --ctx.")
-        last_words = ending.splitlines()[-1:]
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        if status > 0 or status == -signal.SIGILL:
-            next_step = "llama-cpp-python may be missing or built for another machine: reinstall it (see the README)."
-        else:
-            next_step = "The model file may be damaged: download or convert it again. If not, try a smaller --ctx."
-        return EngineError(f"The engine crashed ({': '.join([str(how), *last_words])}). {next_step}")
+        return _explain(status, self._stderr.read())
+
+
+def list_devices() -> tuple[EngineDevice, ...]:
+    """The GPUs that this build of the engine can use."""
+    done = subprocess.run(_command("devices"), capture_output=True, env=os.environ | _CHILD_VARIABLES)
+    if done.returncode:
+        raise _explain(done.returncode, done.stderr)
+    return tuple(EngineDevice(**fields) for fields in json.loads(done.stdout.splitlines()[-1]))
+
+
+def _command(module: str) -> list[str]:
+    # -P: the working directory is the user's repository, and must not supply modules.
+    return [sys.executable, "-P", "-m", f"edgekit.engine.native.{module}"]
+
+
+def _explain(status: int, stderr: bytes) -> EngineError:
+    if status == -signal.SIGKILL:
+        return EngineMemoryError(
+            "The engine was killed, most likely because memory ran out. "
+            "Close other programs, or use a smaller --ctx or a smaller file."
+        )
+    ending = stderr.decode(errors="replace").strip()
+    if "CUDA error: out of memory" in ending:  # it aborts when a scratch pool cannot grow
+        return EngineMemoryError("The GPU ran out of memory. Close other programs, or use a smaller --ctx.")
+    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    if status > 0 or status == -signal.SIGILL:
+        next_step = "llama-cpp-python may be missing or built for another machine: reinstall it (see the README)."
+    else:
+        next_step = "The model file may be damaged: download or convert it again. If not, try a smaller --ctx."
+    return EngineError(f"The engine crashed ({': '.join([str(how), *ending.splitlines()[-1:]])}). {next_step}")

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgekit.model.catalog import Sampling
-from edgekit.profiles.detect import EngineDevice
 from edgekit.profiles.memory import Buffers
 from edgekit.progress import Progress
 
@@ -20,11 +19,6 @@ Importance = Mapping[str, NDArray[np.float32]]  # tensor name to the mean square
 
 class Request(Generic[Result]):
     """Something for the child to do; `Result` is what it answers."""
-
-
-@dataclass(frozen=True)
-class ListDevices(Request[tuple[EngineDevice, ...]]):
-    pass
 
 
 @dataclass(frozen=True)

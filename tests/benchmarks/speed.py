@@ -1,73 +1,87 @@
 """Our engine beside llama-bench, on the twins: `python -m tests.benchmarks.speed`.
 
-Both run on the same libraries with the same settings, in turns. Ours also samples, detokenizes and streams each token.
+Both run on the same libraries with the same settings. Ours also samples, detokenizes and streams each token. A shared
+machine's speed drifts by a third within a minute, so both stay loaded and take short turns, and each of our turns is
+compared with its neighbours.
 """
 
 import argparse
 import json
+import random
+import signal
 import subprocess
 import tempfile
-from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median, quantiles
 
-from edgekit.bench.measure import Workload, time_turns
 from edgekit.engine.fitting import load_request, plan_here
 from edgekit.engine.process import EngineProcess
+from edgekit.engine.protocol import Generate
+from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
 from edgekit.profiles.layout import Pins
 from tests import peer
+from tests.benchmarks.measuring import row
 from tests.standins.twin import write_named_twin
 
 TWINS = ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")
 
 
-def theirs(program, load, workload):
+def theirs(program, load, phase, tokens, turns):
+    """A speed for each turn. llama-bench is stopped in its delay between tests, while the caller has the machine."""
+    counts = ",".join([str(tokens)] * turns)
     options = {"-m": load.path, "-t": load.threads, "-ub": load.ubatch, "-ngl": load.gpu_layers, "-fa": "on"}
     options |= {"-lm": "mmap" if load.mmap else "none", "-ctk": load.kv_type, "-ctv": load.kv_type}
-    options |= {"-r": workload.repeats, "-p": workload.prompt, "-n": workload.decode, "-o": "json"}
+    options |= {"-p": counts, "-n": 0} if phase == "prefill" else {"-p": 0, "-n": counts}
+    options |= {"-r": 5 if load.device else 1, "--delay": 1, "-o": "jsonl"}
     words = [str(word) for pair in options.items() for word in pair]
-    done = subprocess.run([program, *words], capture_output=True, check=True)
-    return [median(test["samples_ts"]) for test in json.loads(done.stdout)]
+    with subprocess.Popen([program, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        for line in process.stdout:
+            process.send_signal(signal.SIGSTOP)
+            try:
+                yield median(json.loads(line)["samples_ts"])
+            finally:
+                process.send_signal(signal.SIGCONT)
+    assert process.returncode == 0
 
 
-def ours(plan, load, workload):
-    """llama-bench decodes in an empty context, so this does too."""
+def ours(process, phase, tokens):
+    """Like llama-bench, it starts each turn from an empty context."""
+    prompt = tuple(random.choices(range(30_000), k=tokens if phase == "prefill" else 1))
+    turn = process.call(Generate(prompt, 1 if phase == "prefill" else tokens + 1, Sampling(), may_end=False))
+    if phase == "prefill":
+        return turn.prompt_tokens_evaluated / turn.prefill_seconds
+    return turn.tokens_decoded / turn.decode_seconds
+
+
+def compare(path, program, turns):
+    load = load_request(path, plan_here(read_header(path), Pins(context=4096)))
+    repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"prefill": 64, "decode": 8})
     with EngineProcess() as process:
         process.call(load)
-        (reading,) = time_turns(process, load, plan.shape.vocabulary, replace(workload, decode=1))
-        (writing,) = time_turns(process, load, plan.shape.vocabulary, replace(workload, prompt=1))
-    return reading.prefill_tps, writing.decode_tps
-
-
-def compare(path, program, rounds):
-    plan = plan_here(read_header(path), Pins(context=4096))
-    load = load_request(path, plan)
-    workload = Workload((0,), 512, 128, 5) if plan.layout.gpu_layers else Workload((0,), 128, 16, 2)
-    runs = {"edgekit": [], "llama-bench": []}
-    for index in range(rounds):
-        for name in sorted(runs, reverse=index % 2 == 1):  # neither always goes first
-            runs[name].append(ours(plan, load, workload) if name == "edgekit" else theirs(program, load, workload))
-    for column, phase in enumerate(("prefill", "decode")):
-        mine, peers = ([run[column] for run in runs[name]] for name in runs)
-        print(
-            f"| {path.stem} | {phase} | {median(mine):.4g} ({min(mine):.4g}-{max(mine):.4g}) "
-            f"| {median(peers):.4g} ({min(peers):.4g}-{max(peers):.4g}) | {median(mine) / median(peers):.3f} |",
-            flush=True,
-        )
+        for phase, tokens in sizes.items():
+            ours(process, phase, tokens)
+            pairs = [
+                (speed, median(ours(process, phase, tokens) for _ in range(repeats)))
+                for speed in theirs(program, load, phase, tokens, turns + 1)
+            ]
+            peers, mine = zip(*pairs, strict=True)
+            ratios = [mine[turn] / geometric_mean(peers[turn : turn + 2]) for turn in range(turns)]
+            low, ratio, high = quantiles(ratios)
+            row(path.stem, phase, f"{median(mine):.4g}", f"{median(peers):.4g}", f"{ratio:.3f} ({low:.2f}-{high:.2f})")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("twins", nargs="*", default=TWINS)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=15)
     parser.add_argument("--llama-bench", type=Path, help="else it is built against the installed engine")
     options = parser.parse_args()
     program = options.llama_bench or peer.tool("bench")
-    print("| Twin | Phase | edgekit, tokens/s | llama-bench | Ratio |\n|---|---|--:|--:|--:|")
+    row("Twin", "Phase", "edgekit, tokens/s", "llama-bench", "Median ratio (quartiles)")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.twins:
-            compare(write_named_twin(Path(folder), name), program, options.rounds)
+            compare(write_named_twin(Path(folder), name), program, options.turns)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def test_a_catalog_model_is_planned_and_recommended_before_any_download():
 
 
 def test_a_plan_that_does_not_fit_says_what_would():
-    arguments = ("nanbeige:q8_0", "--profile", "cpu-8gb")
+    arguments = ("nanbeige:q8_0", "--profile", "cpu-8gb", "--reserve", "1GB")
     assert not plan(*arguments)["fits"]
     assert "edgekit pull nanbeige:" in edgekit("plan", *arguments).stdout
     assert edgekit("plan", *arguments, "--emit", "ollama").returncode == 1

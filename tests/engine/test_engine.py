@@ -13,7 +13,7 @@ from edgekit.engine.conversation import ContextFullError, Conversation
 from edgekit.engine.engine import Engine, load_test
 from edgekit.engine.fitting import plan_here
 from edgekit.engine.process import EngineError, EngineProcess
-from edgekit.engine.protocol import Generate, Generation, ListDevices, Load
+from edgekit.engine.protocol import DryLoad, Generate, Generation, Load
 from edgekit.engine.template import ChatTemplate, Message
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
@@ -106,7 +106,7 @@ def test_a_crash_is_explained_and_the_conversation_goes_on(engine, talker, death
 @pytest.mark.skipif(sys.platform != "linux", reason="macOS cannot limit another process's memory")
 def test_a_failed_allocation_is_explained(twins):
     with EngineProcess() as process:
-        process.call(ListDevices())
+        process.call(DryLoad(Load(twins["small-hybrid"], 256, 1, 8)))  # so that it has started
         limit = psutil.Process(process.pid).memory_info().vms + 4 * GIB
         resource.prlimit(process.pid, resource.RLIMIT_AS, (limit, limit))
         with pytest.raises(EngineError, match="not enough memory to make a context of 262,144"):

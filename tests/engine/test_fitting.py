@@ -22,7 +22,7 @@ from edgekit.engine.fitting import Surveyor, load_request
 from edgekit.engine.native.sampler import shortlist
 from edgekit.engine.native.sizing import read_buffers
 from edgekit.engine.process import EngineMemoryError, EngineProcess
-from edgekit.engine.protocol import Generate, ListDevices, Load, Logits
+from edgekit.engine.protocol import DryLoad, Generate, Load, Logits
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
@@ -46,10 +46,8 @@ def surveyor():
 
 def assert_as_planned(surveyor, path, plan):
     buffers = surveyor.dry_load(load_request(path, plan))
-    assert (buffers.kv / MIB, buffers.recurrent / MIB) == pytest.approx(
-        (plan.host.kv / MIB, plan.host.recurrent / MIB),
-        abs=0.005,  # the engine's log has two decimals
-    )
+    for theirs, ours in ((buffers.kv, plan.host.kv), (buffers.recurrent, plan.host.recurrent)):
+        assert f"{ours / MIB:.2f}" == f"{theirs / MIB:.2f}"  # to the last digit of the engine's log
     assert buffers.host_compute - MIB / 100 <= plan.host.compute <= buffers.host_compute + 20 * MIB
 
 
@@ -117,11 +115,11 @@ def test_a_plan_that_the_engine_finds_too_large_is_made_smaller(surveyor, twins,
 
 
 @pytest.fixture
-def short_of_memory(monkeypatch):
+def short_of_memory(monkeypatch, twins):
     class Limited(EngineProcess):
         def __init__(self):
             super().__init__()
-            self.call(ListDevices())
+            self.call(DryLoad(Load(twins["small-hybrid"], 256, 1, 8)))  # so that it has started
             limit = psutil.Process(self.pid).memory_info().vms + 900 * MIB
             resource.prlimit(self.pid, resource.RLIMIT_AS, (limit, limit))
 

@@ -5,7 +5,7 @@ import subprocess
 
 import llama_cpp
 
-from edgekit.engine.native import ggml, log, sampler
+from edgekit.engine.native import devices, ggml, log, sampler
 
 BOUND_STRUCTS = (
     "llama_model_params",
@@ -19,20 +19,18 @@ BOUND_STRUCTS = (
 
 def test_layouts_match_the_headers(llama_cpp_source, tmp_path):
     expected = {
-        "GGML_BACKEND_DEVICE_TYPE_GPU": ggml._DISCRETE_GPU,
-        "GGML_BACKEND_DEVICE_TYPE_IGPU": ggml._INTEGRATED_GPU,
+        "GGML_BACKEND_DEVICE_TYPE_GPU": devices._DISCRETE_GPU,
+        "GGML_BACKEND_DEVICE_TYPE_IGPU": devices._INTEGRATED_GPU,
         "GGML_LOG_LEVEL_ERROR": log._ERROR,
         "sizeof(llama_token_data)": sampler._CANDIDATE.itemsize,
     }
     structs = {name: getattr(llama_cpp, name) for name in BOUND_STRUCTS}
     expected |= {f"sizeof(struct {name})": ctypes.sizeof(struct) for name, struct in structs.items()}
-    for name, struct in (
-        structs | {"ggml_tensor": ggml.Tensor, "ggml_backend_dev_props": ggml.DeviceProperties}
-    ).items():
+    for name, struct in (structs | {"ggml_tensor": ggml.Tensor, "ggml_backend_dev_props": devices.Properties}).items():
         expected |= {
             f"offsetof(struct {name}, {f})": getattr(struct, f).offset for f, *_ in struct._fields_ if f[0] != "_"
         }
-    expected[f"(sizeof(struct ggml_backend_dev_props) <= {ctypes.sizeof(ggml.DeviceProperties)})"] = 1
+    expected[f"(sizeof(struct ggml_backend_dev_props) <= {ctypes.sizeof(devices.Properties)})"] = 1
     checks = "".join(f'_Static_assert({expression} == {value}, "differs");\n' for expression, value in expected.items())
     (tmp_path / "check.c").write_text(f'#include "llama.h"\n{checks}')
 

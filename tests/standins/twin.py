@@ -28,8 +28,8 @@ class Shape:
     tied: bool = True
     loops: int = 1
     attention_every: int = 1
-    mtp: bool = False  # a last block that predicts further tokens, and is not loaded
     delta_heads: tuple[int, int, int] = (16, 32, 128)  # key heads, value heads, head size
+    mtp: bool = False  # a last block that predicts further tokens, and is not loaded
 
 
 SHAPES = {

@@ -9,7 +9,7 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.native import ggml, log
+from edgekit.engine.native import devices, log
 from edgekit.engine.native.checkpoints import Checkpoints
 from edgekit.engine.protocol import Load, Loaded
 from edgekit.errors import EdgekitError
@@ -30,7 +30,7 @@ class Model:
             return True
 
         # Null-terminated. An empty list keeps a CPU plan off every GPU.
-        self._devices = (ctypes.c_void_p * 2)(ggml.device_by_name(request.device.encode()) if request.device else None)
+        self._devices = (ctypes.c_void_p * 2)(devices.by_name(request.device.encode()) if request.device else None)
         parameters = llama_cpp.llama_model_default_params()
         parameters.devices = ctypes.addressof(self._devices)
         parameters.n_gpu_layers = request.gpu_layers

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from edgekit.display import MIB
-from edgekit.engine.native import ggml, log
+from edgekit.engine.native import devices, log
 from edgekit.engine.native.model import Context, Model
 from edgekit.engine.protocol import Load, Peaks
 from edgekit.profiles.memory import Buffers
@@ -54,10 +54,10 @@ class Meter:
 
     def __init__(self, device: str | None) -> None:
         self._device = device
-        self._free_at_start = ggml.free_bytes(device) if device else 0
+        self._free_at_start = devices.free_bytes(device) if device else 0
 
     def peaks(self) -> Peaks:
-        return Peaks(_peak_resident(), self._free_at_start - ggml.free_bytes(self._device) if self._device else 0)
+        return Peaks(_peak_resident(), self._free_at_start - devices.free_bytes(self._device) if self._device else 0)
 
 
 def _peak_resident() -> int:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import gguf
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -75,6 +74,8 @@ class _Recorder:
         source = ggml.Tensor.from_address(node).src[1]
         self._readers[source].append(_use(node)[1])
         if source not in self._rows:
+            import ml_dtypes  # here, because beside llama.cpp it takes most of a second to import
+
             self._rows[source] = ggml.read_rows(source).astype(ml_dtypes.bfloat16)
 
     def inputs(self) -> dict[tuple[str, ...], NDArray[Any]]:

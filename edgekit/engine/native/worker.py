@@ -9,7 +9,7 @@ from typing import Any
 import llama_cpp
 
 from edgekit.engine import protocol
-from edgekit.engine.native import ggml, log
+from edgekit.engine.native import log
 from edgekit.engine.native.generate import generate, prefill
 from edgekit.engine.native.model import Context, Model, finite
 from edgekit.engine.native.quantize import quantize, stock_layout
@@ -41,12 +41,10 @@ class Worker:
                 message = "Memory ran out. Close other programs, or use a smaller --ctx."
                 self._connection.send(protocol.Failed(message, out_of_memory=True))
 
-    def _answer(self, request: object) -> object:  # noqa: C901 (one case for each request)
+    def _answer(self, request: object) -> object:
         # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
         send, cancelled = self._connection.send, self._connection.poll
         match request:
-            case protocol.ListDevices():
-                return tuple(ggml.gpus())
             case protocol.DryLoad():
                 return self._dry_loader.buffers(request.load)
             case protocol.ReadPeaks():

@@ -1,0 +1,70 @@
+"""ggml's GPUs. Run as a program, it lists them as JSON, with the fields of `EngineDevice`."""
+
+import ctypes
+import json
+from collections.abc import Iterator
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+
+from edgekit.engine.native.library import bind, libggml
+
+_DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
+
+
+class Properties(ctypes.Structure):
+    """`struct ggml_backend_dev_props`."""
+
+    _fields_ = (
+        ("name", c_char_p),
+        ("description", c_char_p),
+        ("memory_free", c_size_t),
+        ("memory_total", c_size_t),
+        ("type", c_int),
+        ("device_id", c_char_p),
+        ("caps", ctypes.c_bool * 16),  # room for more than there are
+    )
+
+
+_count = bind("ggml_backend_dev_count", c_size_t)
+_at = bind("ggml_backend_dev_get", c_void_p, c_size_t)
+_get_properties = bind("ggml_backend_dev_get_props", None, c_void_p, c_void_p)
+_backend = bind("ggml_backend_dev_backend_reg", c_void_p, c_void_p)
+_backend_name = bind("ggml_backend_reg_name", c_char_p, c_void_p)
+by_name = bind("ggml_backend_dev_by_name", c_void_p, c_char_p)
+
+
+def free_bytes(name: str) -> int:
+    return int(_properties(by_name(name.encode())).memory_free)
+
+
+def _gpus() -> Iterator[dict[str, object]]:
+    for device in map(_at, range(_count())):
+        properties = _properties(device)
+        backend = _backend_name(_backend(device)).decode().lower()
+        if properties.type in (_DISCRETE_GPU, _INTEGRATED_GPU):
+            yield {
+                "name": properties.name.decode(),
+                "description": properties.description.decode(errors="replace").strip(),
+                "backend": "metal" if backend == "mtl" else backend,
+                "free_bytes": properties.memory_free,
+                "integrated": properties.type == _INTEGRATED_GPU,
+                "pci_id": (properties.device_id or b"").decode(),
+                "toolkit": _cuda_version() if backend == "cuda" else "",
+            }
+
+
+def _properties(device: int) -> Properties:
+    properties = Properties()
+    _get_properties(device, ctypes.byref(properties))
+    return properties
+
+
+def _cuda_version() -> str:
+    """Of the runtime that the build is linked to; unknown where that was linked statically."""
+    version = c_int()
+    if not hasattr(libggml, "cudaRuntimeGetVersion") or libggml.cudaRuntimeGetVersion(ctypes.byref(version)):
+        return ""
+    return f"{version.value // 1000}.{version.value % 1000 // 10}"
+
+
+if __name__ == "__main__":
+    print(f"\n{json.dumps(list(_gpus()))}")  # on a line of its own, whatever a driver has printed
