@@ -9,9 +9,8 @@ from typing import Any
 _package = importlib.util.find_spec("llama_cpp")
 if not (_package and _package.origin):
     raise ImportError("No module named 'llama_cpp'")
-libggml = ctypes.CDLL(
-    Path(_package.origin).with_name("lib") / f"libggml.{'dylib' if sys.platform == 'darwin' else 'so'}"
-)
+_name = "libggml.dylib" if sys.platform == "darwin" else "libggml.so"
+libggml = ctypes.CDLL(str(Path(_package.origin).with_name("lib") / _name))
 
 
 def bind(name: str, result: Any, *arguments: Any) -> Any:
