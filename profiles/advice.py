@@ -46,8 +46,8 @@ def what_would_fit(plan: Plan) -> Iterator[str]:
         yield f"Without the values that you set, it fits: {free.summary}."
     if (size := shape.weight_bytes - plan.shortfall_bytes) > shape.parameters * 2 / 8:  # no type has fewer bits
         yield f"A file of about {file_size(size)} would fit: `edgekit quantize --size` makes one."
-    yield f"It would also fit with {memory_size(plan.shortfall_bytes)} more free."
-    if larger := [name for name, other in generic_profiles().items() if _fits_on(plan, other)]:
+    yield f"Freeing {memory_size(plan.shortfall_bytes)} would make it fit."
+    if larger := [name for name, other in generic_profiles().items() if name != profile.name and _fits_on(plan, other)]:
         yield f"It fits on {', '.join(larger)}."
 
 

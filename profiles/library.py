@@ -108,8 +108,9 @@ def read_profile(path: Path) -> Profile:
     example = "`edgekit profiles gpu-4gb` prints an example."
     try:
         values = tomllib.loads(storage.read_small(path, _LARGEST_FILE, "a profile").decode("utf-8-sig"))
-        if (version := values.pop("version", _VERSION)) != _VERSION:
+        if str(version := values.pop("version", _VERSION)) != str(_VERSION):
             raise RefusedError(f"{path} is a profile of version {version!r}; this edgekit reads {_VERSION}. Update it.")
+        values |= {key: str(values[key]).strip().lower() for key in ("source", "processor") if key in values}
         return _profile(path.stem, msgspec.convert(values, _Table))
     except UnicodeDecodeError:
         raise RefusedError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

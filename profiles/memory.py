@@ -19,7 +19,8 @@ _PROCESS_BYTES = 74 * MIB  # Python, numpy and llama.cpp
 _BYTES_PER_VOCABULARY_ENTRY = 200
 _BYTES_PER_MERGE = 165
 _BYTES_PER_CONTEXT_TOKEN = 160  # the cache's bookkeeping and the transcript
-_DEVICE_SCRATCH_BYTES = 64 * MIB  # kernels and pools
+_DEVICE_SCRATCH_BYTES = 96 * MIB  # kernels and pools
+_LEAST_DRIVER_BYTES = 140 * MIB  # as reported for CUDA; other drivers do not say what they take
 _GPU_LIBRARY_BYTES = 400 * MIB  # in RAM
 
 
@@ -88,9 +89,7 @@ def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memor
         on_host += on_device + sum(layer.weight_bytes for layer in device_layers)  # mapped while they are copied
     inputs = layout.ubatch * (4 * shape.hidden + 16) * _F32 + _mask(layout)
     return (
-        holding(
-            device_layers, on_device, _device_graph(shape, layout, host_layers), _device_overhead(shape, layout, gpu)
-        ),
+        holding(device_layers, on_device, _device_graph(shape, layout, host_layers), _device_overhead(gpu)),
         holding(
             host_layers,
             on_host,
@@ -121,8 +120,8 @@ def _device_graph(shape: ModelShape, layout: Layout, host_layers: Sequence[Layer
     return _graph(shape, layout) + unpacked + borrowed
 
 
-def _device_overhead(shape: ModelShape, layout: Layout, gpu: Gpu) -> int:
-    return gpu.driver_bytes + _DEVICE_SCRATCH_BYTES
+def _device_overhead(gpu: Gpu) -> int:
+    return max(gpu.driver_bytes, 0 if gpu.backend == "metal" else _LEAST_DRIVER_BYTES) + _DEVICE_SCRATCH_BYTES
 
 
 def _host_overhead(shape: ModelShape, layout: Layout) -> int:

@@ -58,18 +58,31 @@ def _draw_memory(axes: Axes, name: str, group: Sequence[tuple[Case, Sequence[Row
     for case, rows in group:
         alike[_limit(case.plan), case.plan.layout, case.subject.file_type].append((case, rows))
     for index, same in enumerate(alike.values()):
-        plan, row, colour = same[0][0].plan, same[0][1][-1], matplotlib.colormaps["tab10"](index % 10)
+        plan, row, colour = (
+            same[0][0].plan,
+            same[0][1][-1],
+            matplotlib.colormaps["tab20"](2 * index % 20 + index // 10 % 2),
+        )
         contexts = (0, plan.layout.context)
         more = f" and {len(same) - 1} more" if len(same) > 1 else ""
         fit = plan.layout.kv_type if plan.fits else "does not fit"
         label = f"{printable(plan.profile.name)}{more}: {row.file_type}, {fit}"
         planned = [_planned(plan, context) / GIB for context in contexts]
-        axes.plot([context / 1024 for context in contexts], planned, color=colour, label=label)
+        axes.plot(
+            [context / 1024 for context in contexts],
+            planned,
+            "-|",
+            markevery=[1],
+            markersize=12,
+            color=colour,
+            label=label,
+        )
         axes.axhline(_limit(plan) / GIB, color=colour, linestyle=":", linewidth=1)
         peak = row.gpu_bytes if plan.layout.gpu_layers else row.ram_bytes
         if peak and peak.source == "measured":
             axes.plot(plan.layout.context / 1024, peak.value / GIB, "o", color=colour)
     axes.plot([], [], ":", color="gray", label="limit")
+    axes.plot([], [], "|", color="gray", markersize=12, label="the plan's context")
     axes.plot([], [], "o", color="gray", label="measured peak")
     axes.set(title=f"{name}: predicted memory", xlabel="Context, K tokens", ylabel="GiB of the GPU (else of RAM)")
     axes.set_xlim(left=0)

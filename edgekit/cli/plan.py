@@ -123,8 +123,8 @@ def _say_plan(subject: "Subject", chosen: "Plan") -> None:
             "Cache type": chosen.layout.kv_type,
             "Micro-batch": chosen.layout.ubatch,
             "Threads": chosen.threads,
-            "Decode": f"{_speed(chosen)} tokens/s ({chosen.decode_source})",
         }
+        | ({"Decode": f"{_speed(chosen)} tokens/s ({chosen.decode_source})"} if chosen.fits else {})
     )
     _say_memory(chosen)
     say("\n" + "\n".join([*chosen.reasons, *([] if chosen.fits else what_would_fit(chosen))]))
@@ -149,7 +149,7 @@ def _say_runners_up(others: "list[Plan]") -> None:
 
 
 def _speed(chosen: "Plan") -> str:
-    return "{:g} to {:g}".format(*chosen.decode_tps)
+    return " to ".join(f"{speed:,.0f}" if speed >= 20 else f"{speed:.1f}" for speed in chosen.decode_tps)
 
 
 def _say_memory(chosen: "Plan") -> None:

@@ -107,6 +107,7 @@ def load_request(path: Path, plan: Plan) -> Load:
         gpu_layers=plan.engine_gpu_layers,
         mmap=layout.load_mode == "mmap",
         flash_attention=layout.flash_attention,
+        rehearse=bool(layout.gpu_layers and gpu and gpu.backend == "cuda"),  # whose pools abort when they cannot grow
     )
 
 
@@ -116,4 +117,4 @@ def study_request(header: Header, context: int, ubatch: int) -> Load:
     # Mapped weights need not all be in RAM at once.
     roomy = machine.less(gpu_bytes=4 * ubatch * shape.vocabulary, host_bytes=-header.file_bytes)
     plan = plan_shape(shape, roomy, Pins(min(context, shape.trained_context), kv_type="f16", ubatch=ubatch))
-    return replace(load_request(header.path, plan), context=context, mmap=True, study=True)
+    return replace(load_request(header.path, plan), context=context, mmap=True, study=True, rehearse=False)

@@ -42,6 +42,7 @@ class Load(Request[Loaded]):
     mmap: bool = True
     study: bool = False  # score every token, and let the graph be watched
     flash_attention: bool = True
+    rehearse: bool = False  # run a micro-batch, so that memory taken at first use is taken during the load
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,7 @@ def test_a_hybrid_is_wound_back_to_a_checkpoint_exactly(tmp_path):
     with EngineProcess() as process:
         process.call(load)
         expected = process.call(Logits(history + retry))
+        process.call(replace(load, rehearse=True))  # which must leave no trace
         process.call(Generate(history, 5, Sampling(), may_end=False))
         process.call(Generate((*history, 7, 8, 9), 5, Sampling(), may_end=False))
         again = process.call(Generate(history + retry[:4], 5, Sampling(), may_end=False))

@@ -135,6 +135,13 @@ class Context:
         self._checkpoints.forget_after(0)
         self.tokens.clear()
 
+    def rehearse(self) -> None:
+        """Prefill and decode use different kernels."""
+        for count in (min(self.ubatch, self.size - 1), 1):
+            self.evaluate([0] * count)
+        self.wait()
+        self.clear()
+
     def checkpoint(self) -> None:
         """Make this a place that a recurrent model can be wound back to."""
         self._checkpoints.save(len(self.tokens))

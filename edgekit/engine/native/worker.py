@@ -53,6 +53,8 @@ class Worker:
                 self._dry_loader.close()
                 self._meter = Meter(request.device)
                 self._context = Context(Model(request, send), request)
+                if request.rehearse:
+                    self._context.rehearse()
                 return self._context.model.describe(self._context.size)
             case protocol.Tokenize():
                 return [token for piece in request.pieces for token in self._context.model.tokenize(piece)]
