@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import platform
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from edgekit.errors import RefusedError
 from edgekit.model import catalog, hub, store
 from edgekit.model.header import read_header
 from edgekit.model.shape import MODELLED_ARCHITECTURES
-from edgekit.profiles import detect
+from edgekit.profiles import detect, measurements
 from edgekit.profiles.host import Host, read_host
 from edgekit.profiles.plan import MISCOMPILING_CUDA
 from edgekit.sandbox.bubblewrap import Bubblewrap, NoSandboxError
@@ -53,6 +54,7 @@ def examine() -> Iterator[Check]:
         if shutil.which("git")
         else Check("git", "failed", "The agent needs git to make patches.", _install("git"))
     )
+    yield _check_measurements()
     yield (model := _check_model())
     download = 0 if model.status == "ok" else catalog.entries()[catalog.DEFAULT_MODEL].download_bytes("Q4_K_M")
     yield check_disk("state", storage.home(), _WORKSPACE_BYTES, "EDGEKIT_HOME")
@@ -61,7 +63,8 @@ def examine() -> Iterator[Check]:
 
 def check_gpu(host: Host, devices: tuple[detect.EngineDevice, ...]) -> Check:
     if card := detect.unused_card(host, devices):
-        return Check("GPU", "warning", detect.unused_reason(card), detect.rebuild_command(card))
+        fix = detect.rebuild_command(card) if card.has_driver else _install_driver()
+        return Check("GPU", "warning", detect.unused_reason(card), fix)
     gpu = detect.describe(host, devices).gpu
     if gpu is None:
         return Check("GPU", "ok", "none found, so models run on the CPU")
@@ -127,6 +130,18 @@ def _check_model() -> Check:
     except RefusedError as error:
         return Check("model", "failed", str(error), pull)
     return Check("model", "ok", f"{header.name} {header.file_type} at {header.path}")
+
+
+def _check_measurements() -> Check:
+    try:
+        count = len(measurements.saved().measurements)
+    except RefusedError as error:
+        return Check("measurements", "failed", str(error), shlex.join(["rm", str(measurements.store())]))
+    return Check("measurements", "ok", f"{count} saved")
+
+
+def _install_driver() -> str:
+    return "sudo ubuntu-drivers install" if shutil.which("ubuntu-drivers") else _install("nvidia-driver")
 
 
 def _install(package: str) -> str:

@@ -16,6 +16,10 @@ class RefusedError(EdgekitError):
 class OutOfMemoryError(EdgekitError):
     """The work failed in a way that a smaller plan may avoid."""
 
+    def __init__(self, message: str, *, of_ram: bool) -> None:
+        super().__init__(message)
+        self.of_ram = of_ram  # or else of a GPU's memory
+
 
 def from_system(error: OSError) -> EdgekitError:
     place = f"{error.filename}: " if error.filename else ""

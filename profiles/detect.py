@@ -56,6 +56,8 @@ def unused_card(host: Host, devices: Sequence[EngineDevice]) -> Card | None:
 
 
 def unused_reason(card: Card) -> str:
+    if not card.has_driver:
+        return f"This machine has {card.name}, but NVIDIA's driver does not answer. Install it and restart."
     return f"This machine has {card.name}, but the engine was built without {card.backend} or cannot reach its driver."
 
 

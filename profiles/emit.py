@@ -2,6 +2,7 @@
 
 import shlex
 
+from edgekit.display import memory_size
 from edgekit.errors import RefusedError
 from edgekit.model.catalog import Sampling
 from edgekit.profiles.layout import cache_types
@@ -57,9 +58,18 @@ def ollama(plan: Plan, model: str, sampling: Sampling) -> str:
         "repeat_penalty": 1,
     }
     variables = f"OLLAMA_FLASH_ATTENTION={layout.flash_attention:d} OLLAMA_KV_CACHE_TYPE={keys} OLLAMA_NUM_PARALLEL=1"
+    # Unless it caps them as edgekit does, it reserves scores for a whole micro-batch.
+    scores = layout.ubatch * plan.shape.vocabulary * 4
+    spare = plan.profile.budget_bytes - (plan.device.total if layout.gpu_layers else plan.host.total)
+    extra = memory_size(scores)
     lines = [
         "# A Modelfile cannot set the cache, so start the server with:",
         f"#   {variables} ollama serve",
+        *(
+            [f"# Ollama sizes its own buffers, and may want up to {extra} more. If so, plan with --reserve."]
+            if spare < scores
+            else []
+        ),
         f"FROM {model}",
         *(f"PARAMETER {name} {value}" for name, value in parameters.items()),
     ]

@@ -16,6 +16,7 @@ import pynvml
 from edgekit.profiles.profile import Processor
 
 _ROOT = Path("/")
+_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 _PCI_VENDORS = {"0x1002": "an AMD GPU", "0x8086": "an Intel GPU"}
 
 
@@ -28,6 +29,7 @@ class Card:
     pci_id: str = ""
     free_bytes: int | None = None
     bandwidth: float | None = None  # GB/s
+    has_driver: bool = True
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,13 @@ def read_host() -> Host:
     processor: Processor = "arm" if platform.machine() in ("arm64", "aarch64") else "x86"
     if platform.system() != "Darwin":
         free, cores = within_container_limits(_ROOT, free, performance_cores(_ROOT, os.sched_getaffinity(0)))
-        return Host(free, cores, (*_nvidia_cards(), *other_cards(_ROOT)), _cpu_name(_ROOT), processor)
+        return Host(
+            free,
+            cores,
+            (*(_nvidia_cards() or driverless_cards(_ROOT)), *other_cards(_ROOT)),
+            _cpu_name(_ROOT),
+            processor,
+        )
     cpu = _sysctl("machdep.cpu.brand_string")
     if processor == "x86":
         return Host(free, int(_sysctl("hw.physicalcpu")), (), cpu)
@@ -71,6 +79,13 @@ def within_container_limits(root: Path, free_bytes: int, cores: int) -> tuple[in
         if quota[0].isdecimal():
             cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
     return free_bytes, cores
+
+
+def driverless_cards(root: Path) -> Iterator[Card]:
+    """For when NVML does not answer."""
+    for device in root.glob("sys/bus/pci/devices/*"):
+        if _read(device / "vendor") == _NVIDIA and _read(device / "class").startswith(_DISPLAY_CLASS):
+            yield Card("an NVIDIA GPU", "cuda", has_driver=False)
 
 
 def other_cards(root: Path) -> Iterator[Card]:

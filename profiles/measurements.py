@@ -1,7 +1,7 @@
 """What `edgekit bench` has measured, here or elsewhere. Plans use it in place of predictions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -56,6 +56,21 @@ class Measurement:
     def case(self) -> object:
         return self.hardware, self.model, self.layout, self.threads
 
+    def covers(self, depths: Iterable[int]) -> bool:
+        return set(depths) <= {speed.depth for speed in self.speeds}
+
+    def after(self, earlier: "Measurement") -> "Measurement":
+        """Depths that this run left out keep their earlier speeds, and the peaks that they reached."""
+        kept = [speed for speed in earlier.speeds if not self.covers([speed.depth])]
+        if not kept or earlier.prompt_tokens != self.prompt_tokens:
+            return self
+        return replace(
+            self,
+            speeds=tuple(sorted((*self.speeds, *kept), key=lambda speed: speed.depth)),
+            ram_bytes=max(self.ram_bytes, earlier.ram_bytes),
+            gpu_bytes=max(self.gpu_bytes, earlier.gpu_bytes),
+        )
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -72,12 +87,11 @@ class Records:
 
     def merged(self, other: "Records") -> "Records":
         """Of two records of one case, the later stays."""
-        measurements = sorted((*self.measurements, *other.measurements), key=lambda one: one.date)
+        runs: dict[object, Measurement] = {}
+        for run in sorted((*self.measurements, *other.measurements), key=lambda one: one.date):
+            runs[run.case] = run.after(runs.get(run.case, run))
         tunings = sorted((*self.tunings, *other.tunings), key=lambda one: one.date)
-        return Records(
-            tuple({one.case: one for one in measurements}.values()),
-            tuple({one.hardware: one for one in tunings}.values()),
-        )
+        return Records(tuple(runs.values()), tuple({one.hardware: one for one in tunings}.values()))
 
     def tuning(self, profile: Profile, *, on_gpu: bool) -> Tuning | None:
         return next((one for one in self.tunings if one.hardware == Hardware.of(profile, on_gpu=on_gpu)), None)
@@ -100,12 +114,12 @@ NO_RECORDS = Records(())
 
 
 def saved() -> Records:
-    return read(_store(), "Delete it to start afresh.") if _store().exists() else NO_RECORDS
+    return read(store(), "Delete it to start afresh.") if store().exists() else NO_RECORDS
 
 
 def save(records: Records) -> None:
     content = {"version": VERSION, **msgspec.to_builtins(saved().merged(records))}
-    storage.write_atomically(_store(), msgspec.json.encode(content))
+    storage.write_atomically(store(), msgspec.json.encode(content))
 
 
 def read(path: Path, next_step: str = "Give a file that `edgekit bench --json` wrote.") -> Records:
@@ -121,5 +135,5 @@ def read(path: Path, next_step: str = "Give a file that `edgekit bench --json` w
         raise RefusedError(f"{path} does not hold benchmark results: {error}. {next_step}") from None
 
 
-def _store() -> Path:
+def store() -> Path:
     return storage.home() / "measurements.json"

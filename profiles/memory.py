@@ -83,13 +83,12 @@ def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memor
 
     on_device, on_host = shape.output_bytes, shape.embedding_bytes
     if layout.load_mode == "mmap" and gpu.backend == "metal" and not host_layers:
-        # Metal wraps one span of the mapped file, and the embedding lies within it.
-        on_device, on_host = on_device + (0 if shape.tied else on_host), 0
+        on_host = 0 if shape.tied else on_host  # the GPU and the CPU read one mapping
     elif layout.load_mode == "mmap":
         on_host += on_device + sum(layer.weight_bytes for layer in device_layers)  # mapped while they are copied
     inputs = layout.ubatch * (4 * shape.hidden + 16) * _F32 + _mask(layout)
     return (
-        holding(device_layers, on_device, _device_graph(shape, layout, host_layers), _device_overhead(gpu)),
+        holding(device_layers, on_device, _device_graph(shape, layout, gpu, host_layers), _device_overhead(gpu)),
         holding(
             host_layers,
             on_host,
@@ -111,13 +110,15 @@ def _graph(shape: ModelShape, layout: Layout) -> int:
     return max(activations, least) + _mask(layout) + scores
 
 
-def _device_graph(shape: ModelShape, layout: Layout, host_layers: Sequence[Layer]) -> int:
-    # Flash attention unpacks one layer of a quantized cache to f16.
-    quantized = sum(name != "f16" for name in cache_types(layout.kv_type)) / 2
-    unpacked = round(quantized * max(layer.cache_values for layer in shape.layers) * layout.context * _F16)
+def _device_graph(shape: ModelShape, layout: Layout, gpu: Gpu, host_layers: Sequence[Layer]) -> int:
+    # Flash attention unpacks one layer of a quantized cache to f16. Metal reserves that room whatever the type.
+    share, partial_sums = sum(name != "f16" for name in cache_types(layout.kv_type)) / 2, 0
+    if gpu.backend == "metal" and layout.flash_attention:
+        share, partial_sums = 1, 32 * 32 * shape.heads * (shape.head_size + 2) * _F32
+    unpacked = round(share * max(layer.cache_values for layer in shape.layers) * layout.context * _F16)
     # To read a prompt, the GPU borrows the matrices of the layers in RAM.
     borrowed = 2 * shape.largest_matrix_bytes if host_layers else 0
-    return _graph(shape, layout) + unpacked + borrowed
+    return _graph(shape, layout) + unpacked + partial_sums + borrowed
 
 
 def _device_overhead(gpu: Gpu) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from operator import attrgetter
 from typing import Any, Self
 
 from edgekit.display import memory_size
@@ -65,7 +66,9 @@ class Plan:
     @property
     def measurement(self) -> Measurement | None:
         """The latest run on this profile's own hardware from an empty context, where the cache hardly matters."""
-        return next((run for run in self._own_runs() if run.speeds[0].depth == 0), None)
+        kernels = attrgetter("flash_attention", "load_mode")
+        alike = (run for run in self._own_runs() if kernels(run.layout) == kernels(self.layout))
+        return next((run for run in alike if run.speeds[0].depth == 0), None)
 
     @property
     def own_run(self) -> Measurement | None:
@@ -150,12 +153,14 @@ class Plan:
         layout, pins = self.layout, self.pins
         if self.fully_offloaded:
             yield "Every layer fits on the GPU."
+        elif self.profile.gpu and pins.gpu_layers is None and layout.gpu_layers:
+            yield "Some layers stay on the CPU to leave room for the context; a smaller file would decode faster."
         elif self.profile.gpu and pins.gpu_layers is None:
-            some = "Some layers stay" if layout.gpu_layers else "The model stays"
-            yield f"{some} on the CPU to leave room for the context; a smaller file would decode faster."
-        if not pins.context:
-            limited = layout.context < self.shape.longest_context
-            yield f"The context is the longest {'that fits' if limited else 'that this model is known to handle'}."
+            yield "The GPU has too little memory free to take any layer."
+        if not pins.context and layout.context < self.shape.longest_context:
+            yield f"The context is the longest that fits with a micro-batch of {layout.ubatch}."
+        elif not pins.context:
+            yield "The context is the longest that this model is known to handle."
         if layout.kv_type != "f16" and not pins.kv_type:
             yield "An f16 cache of this length would not fit; q8_0 takes about half the memory."
         tuning = self.records.tuning(self.profile, on_gpu=layout.gpu_layers > 0)

@@ -45,8 +45,10 @@ def plan_shape(shape: ModelShape, profile: Profile, pins: Pins, records: Records
 
     def merit(plan: Plan) -> tuple[int, ...]:
         layout = plan.layout
-        enough = min(layout.context, useful)
-        return -plan.shortfall_bytes, enough, layout.gpu_layers, layout.ubatch, layout.context, layout.kv_type == "f16"
+        # A small micro-batch slows prefill for a tenth more context; a large one is used only where it is free.
+        fast_enough = min(layout.ubatch, _usual_ubatch(layout.gpu_layers))
+        needs = -plan.shortfall_bytes, min(layout.context, useful), layout.gpu_layers, fast_enough
+        return *needs, layout.context, layout.kv_type == "f16", layout.ubatch
 
     most = shape.offloadable_layers if profile.gpu else 0
     offloads = range(most, -1, -1) if pins.gpu_layers is None else [min(pins.gpu_layers, most)]
@@ -57,30 +59,33 @@ def plan_shape(shape: ModelShape, profile: Profile, pins: Pins, records: Records
 
 
 def replan(plan: Plan, *, gpu_bytes: int = 0, host_bytes: int = 0) -> Plan:
-    """The best plan for the same device that takes at least this much less."""
+    """The best plan for the same device that takes at least this much less, and has no more context."""
     profile = plan.profile
     spare_gpu = max(0, profile.gpu.memory_bytes - plan.device.total) if profile.gpu and gpu_bytes else 0
     spare_host = max(0, profile.host_bytes - plan.ram_bytes) if host_bytes else 0
     tighter = profile.less(gpu_bytes=spare_gpu + gpu_bytes, host_bytes=spare_host + host_bytes)
-    return plan_shape(plan.shape, tighter, plan.pins, plan.records)
+    no_longer = replace(plan.shape, evaluated_context=plan.layout.context)
+    return replace(plan_shape(no_longer, tighter, plan.pins, plan.records), shape=plan.shape)
 
 
-def after_failure(plan: Plan) -> Plan:
-    """What to try when a load has run out of memory. It may not fit."""
-    if plan.layout.gpu_layers:
+def after_failure(plan: Plan, *, of_ram: bool) -> Plan:
+    """What to try when a load has run out of RAM, or else of the GPU's memory. It may not fit."""
+    gpu = plan.profile.gpu
+    if plan.layout.gpu_layers and gpu and not (of_ram or gpu.unified):
         return replan(plan, gpu_bytes=round(_SHRINK * plan.device.total))
-    smallest = plan_shape(
-        plan.shape, plan.profile.less(host_bytes=plan.profile.host_bytes), replace(plan.pins, gpu_layers=0)
-    )
-    spare = plan.host.total - smallest.host.total
     # The last attempt is the smallest plan there is.
-    return replan(plan, host_bytes=max(1, min(spare, round(_SHRINK * plan.host.total))))
+    spare = plan.ram_bytes - replan(plan, host_bytes=plan.ram_bytes).ram_bytes
+    return replan(plan, host_bytes=max(1, min(spare, round(_SHRINK * plan.ram_bytes))))
+
+
+def _usual_ubatch(gpu_layers: int) -> int:
+    return GPU_UBATCH if gpu_layers else SMALL_UBATCH
 
 
 def _layouts(shape: ModelShape, profile: Profile, pins: Pins, gpu_layers: int, records: Records) -> Iterator[Layout]:
     """Every allowed layout with this offload, its context still to be chosen."""
     tuning = records.tuning(profile, on_gpu=gpu_layers > 0)
-    usual = GPU_UBATCH if gpu_layers else SMALL_UBATCH
+    usual = _usual_ubatch(gpu_layers)
     best = tuning.ubatch if tuning else usual
     ubatches = {min(size, best) for size in (best, usual, SMALL_UBATCH)}
     can_quantize = pins.flash_attention and shape.head_size % _QUANTIZED_BLOCK == 0

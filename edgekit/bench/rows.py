@@ -111,6 +111,8 @@ def _best_run(plan: Plan) -> tuple[Measurement | None, bool]:
 
 def _predicted(case: Case) -> Row:
     plan, layout, gpu = case.plan, case.plan.layout, case.plan.profile.gpu
+    # Metal's buffers belong to the process, so its peak in RAM includes them.
+    ram = plan.ram_bytes if gpu and gpu.backend == "metal" else plan.host.total
     row = Row(
         case.subject.name,
         case.subject.file_type,
@@ -125,9 +127,9 @@ def _predicted(case: Case) -> Row:
         gpu.memory_bytes if gpu else 0,
         plan.profile.host_bytes,
         plan.device.total,
-        plan.host.total,
+        ram,
         gpu_bytes=Figure.predicted(plan.device.total, plan.device.total) if layout.gpu_layers else None,
-        ram_bytes=Figure.predicted(plan.host.total, plan.host.total),
+        ram_bytes=Figure.predicted(ram, ram),
     )
     if not plan.fits:
         return row

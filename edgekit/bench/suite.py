@@ -47,20 +47,23 @@ class Suite:
         with Surveyor() as surveyor:
             self._machine = surveyor.machine
             devices = [(profile or self._machine).holding_back(reserve) for profile in profiles]
-            if pins.gpu_layers and any(device.gpu for device in devices):
-                devices = [device for device in devices if device.gpu]
             self.cases = _named_apart(
                 [_case(model, device, pins, surveyor) for model in dict.fromkeys(models) for device in devices]
             )
         self.warnings = list(dict.fromkeys(warning for case in self.cases for warning in case.plan.warnings))
+        for job in self.jobs(skip_saved=False):
+            if beyond := sorted(set(effort.depths) - set(job.workload.depths)):
+                context = job.plan.layout.context
+                self.warnings.append(f"{job.title}: a depth of {beyond[0]:,} leaves no room in {context:,} tokens.")
 
     def jobs(self, *, skip_saved: bool) -> list[Job]:
         """With `skip_saved`, a saved run on the profile's own hardware counts whatever its context was."""
-        done = {run.case for run in measurements.saved().measurements} if skip_saved else set()
+        saved = {run.case: run for run in measurements.saved().measurements}
         jobs: dict[object, Job] = {}
         for case in self.cases:
             job = self._job(case)
-            if job and job.case not in done and not (skip_saved and case.plan.own_run):
+            earlier = job and (case.plan.own_run or saved.get(job.case))
+            if job and not (skip_saved and earlier and earlier.covers(job.workload.depths)):
                 jobs.setdefault(job.case, job)
         return list(jobs.values())
 
@@ -91,6 +94,8 @@ class Suite:
 
 
 def _case(model: str, device: Profile, pins: Pins, surveyor: Surveyor) -> Case:
+    if pins.gpu_layers and not device.gpu and device.name != THIS_MACHINE:
+        pins = replace(pins, gpu_layers=0)  # it is meant for the other profiles
     subject = find_subject(model, device, pins, surveyor)
     plan = plan_shape(subject.shape, device, pins, measurements.saved())
     if subject.path and (device.name == THIS_MACHINE or not subject.shape.is_modelled):

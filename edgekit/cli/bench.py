@@ -86,7 +86,7 @@ def bench(models: tuple[str, ...], profiles: tuple[str, ...], imports: tuple[Pat
 
     pins = Pins(**{field.name: given[field.name] for field in fields(Pins)})
     files = _checked_files(given["outputs"], given["chart"], given["force"])
-    if not (models or imports):
+    if not models and (files or not imports):
         raise RefusedError("Name a model to measure, as in `edgekit bench frognano --profile all`.")
     if given["tune"] and (given["no_run"] or pins.threads or pins.ubatch):
         raise RefusedError("--tune measures threads and micro-batches. Leave out --no-run, --threads and --ubatch.")

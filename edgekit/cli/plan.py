@@ -55,7 +55,7 @@ def plan(
 
     pins = Pins(**pinned)
     with Surveyor() as surveyor:
-        device = (named_profile(profile) if profile is not None else surveyor.machine).holding_back(reserve)
+        device = (named_profile(profile) if profile else surveyor.machine).holding_back(reserve)
         subject = find_subject(model, device, pins, surveyor)
         chosen = plan_shape(subject.shape, device, pins, measurements.saved())
         if check and not subject.path:
@@ -134,7 +134,7 @@ def _say_plan(subject: "Subject", chosen: "Plan") -> None:
         entry = subject.entry
         if not subject.path:
             say("\nThis file is not downloaded, so its weights are estimated from its published size.")
-        if recommended != subject.file_type or not subject.path:
+        if recommended != subject.file_type or (chosen.fits and not subject.path):
             size = file_size(entry.download_bytes(recommended))
             say(f"Recommended here: {recommended}, {size}. Get it with `edgekit pull {entry.name}:{recommended}`.")
 

@@ -76,8 +76,8 @@ class Engine:
         while True:
             try:
                 return self._start(on_progress)
-            except EngineMemoryError:
-                if not (smaller := after_failure(self.plan)).fits:
+            except EngineMemoryError as error:
+                if not (smaller := after_failure(self.plan, of_ram=error.of_ram)).fits:
                     raise
                 self.plan = smaller
 

@@ -15,10 +15,11 @@ from edgekit.profiles.layout import Pins
 from edgekit.profiles.memory import Buffers
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import plan_shape, replan
-from edgekit.profiles.profile import Profile
+from edgekit.profiles.profile import Gpu, Profile
 
 _SAMPLED_CONTEXT = 8192
 _MOST_CORRECTIONS = 8
+_SHORT_REHEARSAL = 8
 
 
 class Surveyor:
@@ -107,8 +108,13 @@ def load_request(path: Path, plan: Plan) -> Load:
         gpu_layers=plan.engine_gpu_layers,
         mmap=layout.load_mode == "mmap",
         flash_attention=layout.flash_attention,
-        rehearse=bool(layout.gpu_layers and gpu and gpu.backend == "cuda"),  # whose pools abort when they cannot grow
+        rehearsal=_rehearsal(gpu, layout.ubatch) if gpu and layout.gpu_layers else 0,
     )
+
+
+def _rehearsal(gpu: Gpu, ubatch: int) -> int:
+    """Scratch pools grow with the batch. A GPU that shares the RAM is too slow to rehearse a whole one."""
+    return _SHORT_REHEARSAL if gpu.unified else ubatch
 
 
 def study_request(header: Header, context: int, ubatch: int) -> Load:
@@ -117,4 +123,4 @@ def study_request(header: Header, context: int, ubatch: int) -> Load:
     # Mapped weights need not all be in RAM at once.
     roomy = machine.less(gpu_bytes=4 * ubatch * shape.vocabulary, host_bytes=-header.file_bytes)
     plan = plan_shape(shape, roomy, Pins(min(context, shape.trained_context), kv_type="f16", ubatch=ubatch))
-    return replace(load_request(header.path, plan), context=context, mmap=True, study=True, rehearse=False)
+    return replace(load_request(header.path, plan), context=context, mmap=True, study=True, rehearsal=0)

@@ -90,7 +90,9 @@ class EngineProcess:
             self.kill()  # left in mid-request, its next answer would belong to the wrong question
             raise
         if isinstance(reply, Failed):
-            raise (EngineMemoryError if reply.out_of_memory else EngineError)(reply.message)
+            if reply.exhausted:
+                raise EngineMemoryError(reply.message, of_ram=reply.exhausted == "ram")
+            raise EngineError(reply.message)
         yield reply.result
 
     def kill(self) -> None:
@@ -127,11 +129,14 @@ def _explain(status: int, stderr: bytes) -> EngineError:
     if status == -signal.SIGKILL:
         return EngineMemoryError(
             "The engine was killed, most likely because memory ran out. "
-            "Close other programs, or use a smaller --ctx or a smaller file."
+            "Close other programs, or use a smaller --ctx or a smaller file.",
+            of_ram=True,
         )
     ending = stderr.decode(errors="replace").strip()
-    if "CUDA error: out of memory" in ending:  # it aborts when a scratch pool cannot grow
-        return EngineMemoryError("The GPU ran out of memory. Close other programs, or use a smaller --ctx.")
+    if " error: out of memory" in ending:  # CUDA and ROCm abort when a scratch pool cannot grow
+        return EngineMemoryError(
+            "The GPU ran out of memory. Close other programs, or use a smaller --ctx.", of_ram=False
+        )
     how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     if status > 0 or status == -signal.SIGILL:
         next_step = "llama-cpp-python may be missing or built for another machine: reinstall it (see the README)."

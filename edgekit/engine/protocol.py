@@ -42,7 +42,7 @@ class Load(Request[Loaded]):
     mmap: bool = True
     study: bool = False  # score every token, and let the graph be watched
     flash_attention: bool = True
-    rehearse: bool = False  # run a micro-batch, so that memory taken at first use is taken during the load
+    rehearsal: int = 0  # tokens to run, so that memory taken at first use is taken during the load
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class Finished:
 @dataclass(frozen=True)
 class Failed:
     message: str
-    out_of_memory: bool = False
+    exhausted: Literal["ram", "gpu"] | None = None
 
 
 Update = Progress | str  # a string is generated text

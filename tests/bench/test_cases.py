@@ -20,7 +20,7 @@ from edgekit.profiles.detect import EngineDevice, describe
 from edgekit.profiles.host import Host
 from edgekit.profiles.layout import Pins
 from edgekit.profiles.library import named_profile
-from edgekit.profiles.measurements import NO_RECORDS, Hardware, Measurement, Records, Speed
+from edgekit.profiles.measurements import NO_RECORDS, Hardware, Measurement, Records, Speed, Tuning
 from edgekit.profiles.planner import plan_shape
 
 HOST = Host(32 * GIB, 8, cpu="Ryzen")
@@ -112,6 +112,25 @@ def test_tuning_takes_the_least_that_is_fastest_and_plans_use_it(case, monkeypat
     assert (tuned.threads, tuned.layout.ubatch) == (7, 256)
     assert case(NO_GPU, records=records, threads=2).plan.threads == 2
     assert case("cpu-16gb", records=records).plan.layout.ubatch == 128
+
+
+def test_a_large_tuned_micro_batch_never_costs_context(case):
+    def plans(machine):
+        tuning = Tuning(Hardware.of(machine, on_gpu=True), "2026", 8, 2048)
+        return case(machine).plan.layout, case(machine, records=Records((), (tuning,))).plan.layout
+
+    usual, tuned = plans(SMALL_GPU)
+    assert tuned == usual
+    usual, tuned = plans(BIG_GPU)
+    assert tuned == replace(usual, ubatch=2048)
+
+
+def test_a_short_run_keeps_the_depths_of_a_fuller_one(case):
+    quick = replace(ran(case(NO_GPU).plan, "", decode=5), date="2027")
+    full = ran(case(NO_GPU).plan, "", decode=4)
+    full = replace(full, speeds=(*full.speeds, replace(full.speeds[0], depth=2048)))
+    (merged,) = Records((quick,)).merged(Records((full,))).measurements
+    assert [(speed.depth, speed.decode_tps) for speed in merged.speeds] == [(0, 5), (2048, 4)]
 
 
 def test_results_of_version_1_still_open():

@@ -33,13 +33,15 @@ def theirs(program, load, phase, tokens, turns):
     options = {"-m": load.path, "-t": load.threads, "-ub": load.ubatch, "-ngl": load.gpu_layers, "-fa": "on"}
     options |= {"-lm": "mmap" if load.mmap else "none", "-ctk": load.kv_type, "-ctv": load.kv_type}
     options |= {"-p": counts, "-n": 0} if phase == "prefill" else {"-p": 0, "-n": counts}
-    options |= {"-r": 5 if load.device else 1, "--delay": 1, "-o": "jsonl"}
+    options |= {"-r": 6 if load.device else 2, "--delay": 1, "-o": "jsonl"}
     words = [str(word) for pair in options.items() for word in pair]
-    with subprocess.Popen([program, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [program, "--no-warmup", *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
         for line in process.stdout:
             process.send_signal(signal.SIGSTOP)
             try:
-                yield median(json.loads(line)["samples_ts"])
+                yield median(json.loads(line)["samples_ts"][1:])  # the first pays for a fresh context
             finally:
                 process.send_signal(signal.SIGCONT)
     assert process.returncode == 0
@@ -74,7 +76,7 @@ def compare(path, program, turns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("twins", nargs="*", default=TWINS)
-    parser.add_argument("--turns", type=int, default=15)
+    parser.add_argument("--turns", type=int, default=12)
     parser.add_argument("--llama-bench", type=Path, help="else it is built against the installed engine")
     options = parser.parse_args()
     program = options.llama_bench or peer.tool("bench")

@@ -140,8 +140,9 @@ def test_a_load_that_fails_is_replanned_and_says_so(short_of_memory, twins, twin
 
 @linux_only
 def test_pinned_values_are_not_given_up_to_make_a_load_succeed(short_of_memory, twins, twin_shapes):
-    with pytest.raises(EngineMemoryError, match="not enough memory"):
+    with pytest.raises(EngineMemoryError, match="not enough memory") as failure:
         Engine(twins["small-hybrid"], plan_shape(twin_shapes["small-hybrid"], CPU, Pins(262_144, kv_type="f16")))
+    assert failure.value.of_ram
 
 
 def test_a_hybrid_is_wound_back_to_a_checkpoint_exactly(tmp_path):
@@ -151,7 +152,7 @@ def test_a_hybrid_is_wound_back_to_a_checkpoint_exactly(tmp_path):
     with EngineProcess() as process:
         process.call(load)
         expected = process.call(Logits(history + retry))
-        process.call(replace(load, rehearse=True))  # which must leave no trace
+        process.call(replace(load, rehearsal=32))  # which must leave no trace
         process.call(Generate(history, 5, Sampling(), may_end=False))
         process.call(Generate((*history, 7, 8, 9), 5, Sampling(), may_end=False))
         again = process.call(Generate(history + retry[:4], 5, Sampling(), may_end=False))

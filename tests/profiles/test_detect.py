@@ -7,7 +7,7 @@ from edgekit.display import GIB, MIB
 from edgekit.doctor import check_gpu
 from edgekit.profiles import host
 from edgekit.profiles.detect import EngineDevice, describe
-from edgekit.profiles.host import Card, Host, other_cards, performance_cores, within_container_limits
+from edgekit.profiles.host import Card, Host, driverless_cards, other_cards, performance_cores, within_container_limits
 from edgekit.profiles.layout import Pins
 from edgekit.profiles.planner import plan_shape
 
@@ -102,6 +102,14 @@ def test_nvml_gives_free_memory_and_bandwidth(monkeypatch):
 def test_other_cards_are_found_by_vendor(tmp_path):
     vendors = {"sys/class/drm/renderD128/device/vendor": "0x8086", "sys/class/drm/renderD129/device/vendor": "0x1af4"}
     assert [card.name for card in other_cards(system(tmp_path, vendors))] == ["an Intel GPU"]
+
+
+def test_a_card_without_its_driver_is_found_on_the_bus(tmp_path):
+    kinds = {"0000:01:00.0": "0x030200", "0000:01:00.1": "0x040300"}  # the second is its audio
+    files = {f"sys/bus/pci/devices/{place}/class": kind for place, kind in kinds.items()}
+    files |= {f"sys/bus/pci/devices/{place}/vendor": "0x10de" for place in kinds}
+    (card,) = driverless_cards(system(tmp_path, files))
+    assert "driver" in check_gpu(Host(12 * GIB, 6, (card,)), [INTEGRATED]).fix
 
 
 def test_only_physical_performance_cores_count(tmp_path):

@@ -107,13 +107,15 @@ def test_no_runner_up_is_worse_in_every_way(shape, profile):
         assert theirs.context > ours.context or theirs.gpu_layers > ours.gpu_layers or theirs.kv_type < ours.kv_type
 
 
-@given(shapes, profiles)
-def test_replanning_after_failures_shrinks_and_comes_to_an_end(shape, profile):
+@given(shapes, profiles, st.booleans())
+def test_replanning_after_failures_shrinks_and_comes_to_an_end(shape, profile, of_ram):
     plan = plan_shape(shape, profile, Pins())
     for _ in range(60):
-        if not (smaller := after_failure(plan)).fits:
+        if not (smaller := after_failure(plan, of_ram=of_ram)).fits:
             return
-        assert (smaller.device.total, smaller.host.total) < (plan.device.total, plan.host.total)
+        on_a_card = plan.layout.gpu_layers and not (of_ram or profile.gpu.unified)
+        assert smaller.device.total < plan.device.total if on_a_card else smaller.ram_bytes < plan.ram_bytes
+        assert smaller.layout.context <= plan.layout.context
         plan = smaller
     pytest.fail("it went on replanning")
 

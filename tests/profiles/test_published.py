@@ -58,6 +58,13 @@ def test_cuda_at_128k_with_a_quantized_cache(model):
     assert 690.28 <= plan.device.compute / MIB <= 690.28 * 1.05
 
 
+def test_metal_reserves_room_to_unpack_even_an_f16_cache(model):
+    """ggml_metal_op_flash_attn_ext_extra_kv_f16, in the engine's source."""
+    shape = model("frognano", 2573 * MIB)
+    metal, cuda = (plan_for(shape, name, 131_072).device.compute for name in ("apple-16gb", "gpu-8gb"))
+    assert metal - cuda >= 512 * MIB
+
+
 def test_metal_at_16k(model):
     plan = plan_for(model("frognano", 3352 * MIB), "apple-16gb", 16_384)
     assert (plan.device.kv + plan.device.recurrent) / MIB == pytest.approx(562, abs=0.5)

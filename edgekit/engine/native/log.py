@@ -1,5 +1,6 @@
 """Capture llama.cpp's log: it is the only place where the library says why a call failed."""
 
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ import llama_cpp
 from edgekit.errors import EdgekitError, OutOfMemoryError
 
 _ERROR = 4  # enum ggml_log_level
+_NO_MEMORY = re.compile("alloc|out ?of ?(device|host)? ?memory", re.IGNORECASE)
+_OF_RAM = re.compile(r"\bCPU(_[A-Za-z]+)? |_Host\b|bad_alloc|OutOfHostMemory")
 _errors: deque[str] = deque(maxlen=8)
 _listeners: list[Callable[[str], None]] = []
 
@@ -46,9 +49,10 @@ def listening(listener: Callable[[str], None]) -> Iterator[None]:
 def failure(action: str, next_step: str) -> EdgekitError:
     """An error that quotes the first thing llama.cpp complained of."""
     cause = _errors[0].rstrip(".") if _errors else "no reason given"
-    if any("alloc" in line or "out of memory" in line for line in _errors):
+    if any(map(_NO_MEMORY.search, _errors)):
         return OutOfMemoryError(
             f"There is not enough memory to {action} ({cause}). "
-            "Close other programs, or use a smaller --ctx, fewer --gpu-layers or a smaller file."
+            "Close other programs, or use a smaller --ctx, fewer --gpu-layers or a smaller file.",
+            of_ram=any(map(_OF_RAM.search, _errors)),
         )
     return EdgekitError(f"llama.cpp could not {action} ({cause}). {next_step}")

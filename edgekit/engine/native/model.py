@@ -135,11 +135,11 @@ class Context:
         self._checkpoints.forget_after(0)
         self.tokens.clear()
 
-    def rehearse(self) -> None:
-        """Prefill and decode use different kernels."""
-        for count in (min(self.ubatch, self.size - 1), 1):
+    def rehearse(self, tokens: int) -> None:
+        """A batch, then one token: they use different kernels, and Metal reports a failure only at the next call."""
+        for count in (min(tokens, self.ubatch, self.size - 1), 1):
             self.evaluate([0] * count)
-        self.wait()
+            self.wait()
         self.clear()
 
     def checkpoint(self) -> None:

@@ -35,11 +35,13 @@ class Worker:
             log.forget()
             try:
                 self._connection.send(protocol.Finished(self._answer(request)))
+            except OutOfMemoryError as error:
+                self._connection.send(protocol.Failed(str(error), "ram" if error.of_ram else "gpu"))
             except EdgekitError as error:
-                self._connection.send(protocol.Failed(str(error), isinstance(error, OutOfMemoryError)))
+                self._connection.send(protocol.Failed(str(error)))
             except MemoryError:
                 message = "Memory ran out. Close other programs, or use a smaller --ctx."
-                self._connection.send(protocol.Failed(message, out_of_memory=True))
+                self._connection.send(protocol.Failed(message, "ram"))
 
     def _answer(self, request: object) -> object:
         # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
@@ -50,12 +52,7 @@ class Worker:
             case protocol.ReadPeaks():
                 return self._meter.peaks()
             case protocol.Load():
-                self._dry_loader.close()
-                self._meter = Meter(request.device)
-                self._context = Context(Model(request, send), request)
-                if request.rehearse:
-                    self._context.rehearse()
-                return self._context.model.describe(self._context.size)
+                return self._load(request)
             case protocol.Tokenize():
                 return [token for piece in request.pieces for token in self._context.model.tokenize(piece)]
             case protocol.Generate():
@@ -74,6 +71,14 @@ class Worker:
             case protocol.Quantize():
                 return quantize(request, send)
         raise TypeError(f"unknown request {request!r}")
+
+    def _load(self, request: protocol.Load) -> protocol.Loaded:
+        self._dry_loader.close()
+        self._meter = Meter(request.device)
+        self._context = Context(Model(request, self._connection.send), request)
+        if request.rehearsal:
+            self._context.rehearse(request.rehearsal)
+        return self._context.model.describe(self._context.size)
 
 
 def _exit_with_parent() -> None:
