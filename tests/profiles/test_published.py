@@ -12,6 +12,7 @@ from edgekit.model.shape import read_shape
 from edgekit.profiles.layout import Pins
 from edgekit.profiles.library import builtin_profiles, named_profile
 from edgekit.profiles.planner import plan_shape
+from tests.benchmarks import plans
 from tests.standins.twin import SHAPES, Shape, Type, write_twin
 
 LLAMA_2_7B = Shape("llama", 32, 4096, 11008, 32, 32, 128, 32000, tied=False)
@@ -115,3 +116,7 @@ def test_a_catalog_model_has_its_twins_dimensions(twin_shapes, name):
     for fact in ("parameters", "hidden", "feed_forward", "heads", "head_size", "vocabulary", "tied", "loops"):
         assert getattr(shape, fact) == getattr(twin, fact)
     assert shape.weight_bytes / 1e9 == pytest.approx(entry.files["IQ2_M"] - entry.dimensions.unloaded_gb, abs=0.01)
+
+
+def test_the_table_in_the_docs_is_current():
+    assert plans.PAGE.read_text("utf-8") == plans.page(), "run `python -m tests.benchmarks.plans`"
