@@ -4,8 +4,9 @@ import io
 import textwrap
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import matplotlib
@@ -44,12 +45,14 @@ def draw(results: Sequence[tuple[Case, Sequence[Row]]], file_format: str) -> byt
             name = f"{group[0][0].subject.name} {', '.join(dict.fromkeys(case.subject.file_type for case, _ in group))}"
             name = textwrap.shorten(printable(name), 70)
             _draw_memory(memory, name, group)
-            _draw_speed(
-                speed,
-                [row for _, rows in group for row in rows if row.depth == rows[-1 if len(rows) == 1 else 0].depth],
-            )
+            _draw_speed(speed, [row for _, rows in group for row in _shallowest(rows)])
         figure.savefig(picture, format=file_format, dpi=110)
     return picture.getvalue()
+
+
+def _shallowest(rows: Sequence[Row]) -> Iterator[Row]:
+    """The prediction and the measurement nearest to an empty context."""
+    return (next(alike) for _, alike in groupby(rows, lambda row: row.source))
 
 
 def _draw_memory(axes: Axes, name: str, group: Sequence[tuple[Case, Sequence[Row]]]) -> None:

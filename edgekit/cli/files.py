@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edgekit.cli import describe, options
-from edgekit.cli.output import progress_bars, say, say_fields, say_json
+from edgekit.cli.output import note, progress_bars, say, say_fields, say_json
 from edgekit.display import counted, file_size, memory_size
 from edgekit.errors import RefusedError
 
@@ -32,7 +32,7 @@ def pull(model: str, as_json: bool) -> None:
     entry, file_type = named
     file_type = file_type or recommended_type(entry, this_machine())
     size = file_size(entry.download_bytes(file_type))
-    click.echo(f"{entry.title} {file_type}: {size} to download. Licence: {entry.licence}.\n{entry.note}", err=True)
+    note(f"{entry.title} {file_type}: {size} to download. Licence: {entry.licence}.\n{entry.note}")
     with progress_bars() as on_progress:
         path = install(entry, file_type, on_progress)
     if as_json:

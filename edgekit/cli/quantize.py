@@ -73,7 +73,7 @@ def quantize(source: str, output: Path, force: bool, dry_run: bool, as_json: boo
                 warn(f"The work so far is kept in {job.folder}. Run the same command to resume, or delete that folder.")
             raise
     if as_json:
-        _say_reports([_planned_json(job, result.header.path) | _result_json(result) for result in results])
+        _say_reports([_goal_json(job, result.header.path) | _result_json(result) for result in results])
         return
     for result in results:
         _say_result(result)
@@ -154,12 +154,14 @@ def _trade_offs(goal: "Goal") -> Iterator[str]:
 
 def _planned_json(job: "Job", path: Path) -> dict[str, Any]:
     goal = job.goals[path]
-    planned = describe.file_json(job.sizer.file(job.sizer.layout_for(goal))) | {
-        "path": str(path),
-        "type": goal.file_type,
-    }
+    file = describe.file_json(job.sizer.file(job.sizer.layout_for(goal)))
+    return file | {"path": str(path), "type": goal.file_type} | _goal_json(job, path)
+
+
+def _goal_json(job: "Job", path: Path) -> dict[str, Any]:
+    goal = job.goals[path]
     device = {"context": goal.context, "trade_offs": list(map(asdict, goal.trade_offs))} if goal.context else {}
-    return planned | device | {"budget_bytes": goal.budget, "uncalibrated": job.uncalibrated}
+    return device | {"budget_bytes": goal.budget, "uncalibrated": job.uncalibrated}
 
 
 def _result_json(result: "Quantized") -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 Both run on the same libraries with the same settings. Ours also samples, detokenizes and streams each token. A shared
 machine's speed drifts by a third within a minute, so both stay loaded and take short turns, and each of our turns is
-compared with its neighbours.
+compared with its neighbours. On both sides, the first run after a pause is slower and is left out.
 """
 
 import argparse
@@ -27,13 +27,13 @@ from tests.standins.twin import write_named_twin
 TWINS = ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")
 
 
-def theirs(program, load, phase, tokens, turns):
+def theirs(program, load, phase, tokens, repeats, turns):
     """A speed for each turn. llama-bench is stopped in its delay between tests, while the caller has the machine."""
     counts = ",".join([str(tokens)] * turns)
     options = {"-m": load.path, "-t": load.threads, "-ub": load.ubatch, "-ngl": load.gpu_layers, "-fa": "on"}
     options |= {"-lm": "mmap" if load.mmap else "none", "-ctk": load.kv_type, "-ctv": load.kv_type}
     options |= {"-p": counts, "-n": 0} if phase == "prefill" else {"-p": 0, "-n": counts}
-    options |= {"-r": 6 if load.device else 2, "--delay": 1, "-o": "jsonl"}
+    options |= {"-r": 1 + repeats, "--delay": 1, "-o": "jsonl"}
     words = [str(word) for pair in options.items() for word in pair]
     with subprocess.Popen(
         [program, "--no-warmup", *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -41,7 +41,7 @@ def theirs(program, load, phase, tokens, turns):
         for line in process.stdout:
             process.send_signal(signal.SIGSTOP)
             try:
-                yield median(json.loads(line)["samples_ts"][1:])  # the first pays for a fresh context
+                yield median(json.loads(line)["samples_ts"][1:])
             finally:
                 process.send_signal(signal.SIGCONT)
     assert process.returncode == 0
@@ -58,14 +58,13 @@ def ours(process, phase, tokens):
 
 def compare(path, program, turns):
     load = load_request(path, plan_here(read_header(path), Pins(context=4096)))
-    repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"prefill": 64, "decode": 8})
+    repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"decode": 8, "prefill": 32})
     with EngineProcess() as process:
         process.call(load)
         for phase, tokens in sizes.items():
-            ours(process, phase, tokens)
             pairs = [
-                (speed, median(ours(process, phase, tokens) for _ in range(repeats)))
-                for speed in theirs(program, load, phase, tokens, turns + 1)
+                (speed, median([ours(process, phase, tokens) for _ in range(1 + repeats)][1:]))
+                for speed in theirs(program, load, phase, tokens, repeats, turns + 1)
             ]
             peers, mine = zip(*pairs, strict=True)
             ratios = [mine[turn] / geometric_mean(peers[turn : turn + 2]) for turn in range(turns)]
