@@ -24,6 +24,7 @@ from tests import peer
 from tests.benchmarks.measuring import row
 from tests.standins.twin import write_named_twin
 
+PHASES = ("decode", "prefill")
 TWINS = ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")
 
 
@@ -56,12 +57,13 @@ def ours(process, phase, tokens):
     return turn.tokens_decoded / turn.decode_seconds
 
 
-def compare(path, program, turns):
+def compare(path, program, turns, phases):
     load = load_request(path, plan_here(read_header(path), Pins(context=4096)))
     repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"decode": 8, "prefill": 32})
     with EngineProcess() as process:
         process.call(load)
-        for phase, tokens in sizes.items():
+        for phase in phases:
+            tokens = sizes[phase]
             pairs = [
                 (speed, median([ours(process, phase, tokens) for _ in range(1 + repeats)][1:]))
                 for speed in theirs(program, load, phase, tokens, repeats, turns + 1)
@@ -76,13 +78,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("twins", nargs="*", default=TWINS)
     parser.add_argument("--turns", type=int, default=12)
+    parser.add_argument("--phases", nargs="+", choices=PHASES, default=PHASES)
     parser.add_argument("--llama-bench", type=Path, help="else it is built against the installed engine")
     options = parser.parse_args()
     program = options.llama_bench or peer.tool("bench")
     row("Twin", "Phase", "edgekit, tokens/s", "llama-bench", "Median ratio (quartiles)")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.twins:
-            compare(write_named_twin(Path(folder), name), program, options.turns)
+            compare(write_named_twin(Path(folder), name), program, options.turns, options.phases)
 
 
 if __name__ == "__main__":
