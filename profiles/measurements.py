@@ -126,7 +126,7 @@ def read(path: Path, next_step: str = "Give a file that `edgekit bench --json` w
     try:
         values = msgspec.json.decode(storage.read_small(path, _LARGEST_FILE, "benchmark results").decode("utf-8-sig"))
         version = values.get("version") if isinstance(values, dict) else None
-        if version not in (None, VERSION):
+        if version not in (None, VERSION, str(VERSION)):
             raise RefusedError(f"{path} has results of version {version!r}; this edgekit reads {VERSION}. Update it.")
         return msgspec.convert(values, Records)
     except UnicodeDecodeError:

@@ -44,6 +44,7 @@ class Run:
 
 
 def measure(load: Load, vocabulary: int, workload: Workload, on_progress: OnProgress = unreported) -> Run:
+    on_progress(Progress("Measuring", 0, workload.prompt_tokens))
     started = perf_counter()
     with EngineProcess() as process:
         process.call(load)

@@ -141,7 +141,7 @@ def _say_plan(subject: "Subject", chosen: "Plan") -> None:
 
 def _say_runners_up(others: "list[Plan]") -> None:
     rows = [
-        [f"{o.layout.context:,}", str(o.layout.gpu_layers), o.layout.kv_type, str(o.layout.ubatch), _speed(o)]
+        [str(o.layout.context), str(o.layout.gpu_layers), o.layout.kv_type, str(o.layout.ubatch), _speed(o)]
         for o in others
     ]
     say("\nRunners-up; get one with the options that head the columns:")
@@ -149,7 +149,7 @@ def _say_runners_up(others: "list[Plan]") -> None:
 
 
 def _speed(chosen: "Plan") -> str:
-    return " to ".join(f"{speed:,.0f}" if speed >= 20 else f"{speed:.1f}" for speed in chosen.decode_tps)
+    return " to ".join(f"{speed:,.0f}" if chosen.decode_tps[0] >= 10 else f"{speed:.1f}" for speed in chosen.decode_tps)
 
 
 def _say_memory(chosen: "Plan") -> None:

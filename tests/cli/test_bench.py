@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -43,8 +44,12 @@ def test_a_run_is_reported_in_every_format_saved_and_imported(twins, tmp_path):
 
 def test_an_interrupted_run_keeps_its_finished_cases(twins, fixing_parrot):
     arguments = ["bench", fixing_parrot, twins["small-hybrid"], *SMALL, "--json"]
-    argv = [sys.executable, "-m", "edgekit", *map(str, arguments), "--repeats", "20"]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    argv = [sys.executable, "-m", "edgekit", *map(str, arguments), "--quick", "--repeats", "20"]
+    # A shell starts its background jobs, and so perhaps these tests, with Ctrl+C ignored.
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=hearing
+    ) as process:
         next(line for line in process.stderr if line.startswith("small-hybrid"))
         process.send_signal(signal.SIGINT)
         stdout, _ = process.communicate()
