@@ -9,7 +9,7 @@ from edgekit.display import memory_size
 from edgekit.model.shape import ModelShape
 from edgekit.profiles.layout import Layout, Pins, cache_types
 from edgekit.profiles.measurements import NO_RECORDS, Measurement, Records
-from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes
+from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes, estimate
 from edgekit.profiles.profile import Profile
 from edgekit.profiles.speed import Range, decode_range, prefill_range
 
@@ -100,6 +100,12 @@ class Plan:
     @property
     def warnings(self) -> tuple[str, ...]:
         return *self.profile.warnings, *self._risks()
+
+    def changed(self, **fields: Any) -> Self:
+        """With another layout, profile or thread count, and the memory that it would then take."""
+        plan = replace(self, **fields)
+        device, host = estimate(plan.shape, plan.layout, plan.profile)
+        return replace(plan, device=device, host=host)
 
     def with_buffers(self, buffers: Buffers, *, placed: bool) -> Self:
         """With the engine's figures in place of ours. Those for compute hold only if it `placed` layers as planned."""

@@ -9,7 +9,6 @@ from edgekit.bench.measure import Workload, measure
 from edgekit.engine.fitting import load_request
 from edgekit.engine.subject import Subject
 from edgekit.profiles.measurements import Hardware, Measurement
-from edgekit.profiles.memory import estimate
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.profile import THIS_MACHINE, Profile
 from edgekit.progress import OnProgress
@@ -103,8 +102,7 @@ def job_for(case: Case, machine: Profile, effort: Effort) -> Job | None:
             return None
         if (theirs and not plan.layout.gpu_layers) or (plan.own_run and not _is_here(plan.own_run, machine)):
             return None  # a CPU must not stand in for a GPU, nor another device for one that was itself measured
-        device, host = estimate(plan.shape, plan.layout, machine)
-        plan = replace(plan, profile=machine, threads=min(plan.threads, machine.threads), device=device, host=host)
+        plan = plan.changed(profile=machine, threads=min(plan.threads, machine.threads))
     title = f"{case.subject.name} {case.subject.file_type}, {case.plan.profile.name}"
     return Job(title, path, plan, effort.workload(plan)) if plan.fits else None
 

@@ -17,14 +17,13 @@ from matplotlib.patches import Patch
 from edgekit.bench.cases import Case
 from edgekit.bench.rows import Row
 from edgekit.display import GIB, printable
-from edgekit.profiles.memory import estimate
 from edgekit.profiles.plan import Plan
 
 _SETTINGS: dict[Any, Any] = {
-    "text.parse_math": False,
+    "text.parse_math": False,  # a name is not a formula
     "svg.fonttype": "none",
     "font.size": 9,
-}  # a name is not a formula
+}
 _BARS: dict[str, dict[str, Any]] = {
     "predicted range": {"facecolor": "white", "edgecolor": "tab:gray", "hatch": "////"},
     "measured": {"facecolor": "tab:blue"},
@@ -120,5 +119,5 @@ def _limit(plan: Plan) -> int:
 
 
 def _planned(plan: Plan, context: int) -> int:
-    device, host = estimate(plan.shape, replace(plan.layout, context=context), plan.profile)
-    return device.total if plan.layout.gpu_layers else host.total
+    sized = plan.changed(layout=replace(plan.layout, context=context))
+    return sized.device.total if plan.layout.gpu_layers else sized.host.total

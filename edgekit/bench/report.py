@@ -11,7 +11,7 @@ from itertools import groupby
 import msgspec
 
 from edgekit.bench.rows import FIGURES, PREDICTED_PROMPT_TOKENS, Figure, Row
-from edgekit.display import MIB, printable
+from edgekit.display import MIB, one_line
 from edgekit.profiles import measurements
 from edgekit.profiles.measurements import Records
 from edgekit.profiles.profile import THIS_MACHINE
@@ -131,11 +131,11 @@ def _rounded(value: float, digits: int) -> str:
 
 
 def _as_markdown_text(text: str) -> str:
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(" ".join(text.split())))
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text))
 
 
 def _as_csv_cell(value: object) -> object:
     if isinstance(value, str):  # a spreadsheet would run a name that starts like a formula
-        text = printable(" ".join(value.split()))
+        text = one_line(value)
         return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
     return round(value, 4) if isinstance(value, float) else value

@@ -1,7 +1,7 @@
 """Every model on every profile: planned, then measured where this machine can."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from edgekit.bench.cases import Case, Effort, Job, job_for
@@ -22,9 +22,8 @@ def chosen_profiles(names: Sequence[str]) -> tuple[list[Profile | None], list[st
     """None stands for this machine. With the mistakes in any of the user's files that `all` left out."""
     chosen: list[Profile | None] = []
     mistakes: list[str] = []
-    for name in [part for each in names for part in ([each] if ".toml" in each.lower() else each.split(","))] or [
-        "here"
-    ]:
+    listed = [part for each in names for part in ([each] if ".toml" in each.lower() else each.split(","))]
+    for name in listed or ["here"]:
         match name.strip().lower():
             case "here" | "this machine":
                 chosen.append(None)
@@ -47,8 +46,9 @@ class Suite:
         with Surveyor() as surveyor:
             self._machine = surveyor.machine
             devices = [(profile or self._machine).holding_back(reserve) for profile in profiles]
+            records = measurements.saved()
             self.cases = _named_apart(
-                [_case(model, device, pins, surveyor) for model in dict.fromkeys(models) for device in devices]
+                [case for model in dict.fromkeys(models) for case in _cases(model, devices, pins, records, surveyor)]
             )
         self.warnings = list(dict.fromkeys(warning for case in self.cases for warning in case.plan.warnings))
         for job in self.jobs(skip_saved=False):
@@ -93,14 +93,18 @@ class Suite:
         return job_for(case, self._machine, self._effort)
 
 
-def _case(model: str, device: Profile, pins: Pins, surveyor: Surveyor) -> Case:
-    if pins.gpu_layers and not device.gpu and device.name != THIS_MACHINE:
-        pins = replace(pins, gpu_layers=0)  # it is meant for the other profiles
-    subject = find_subject(model, device, pins, surveyor)
-    plan = plan_shape(subject.shape, device, pins, measurements.saved())
-    if subject.path and (device.name == THIS_MACHINE or not subject.shape.is_modelled):
-        plan = surveyor.confirm(subject.path, plan)
-    return Case(subject, plan)
+def _cases(model: str, devices: Sequence[Profile], pins: Pins, records: Records, surveyor: Surveyor) -> Iterator[Case]:
+    subject = None
+    for device in devices:
+        # Pinned layers are meant for the profiles that have a GPU.
+        for_others = pins.gpu_layers and not device.gpu and device.name != THIS_MACHINE
+        own_pins = replace(pins, gpu_layers=0) if for_others else pins
+        if subject is None or subject.path is None:  # a file is the same for every device; a recommendation is not
+            subject = find_subject(model, device, own_pins, surveyor)
+        plan = plan_shape(subject.shape, device, own_pins, records)
+        if subject.path and (device.name == THIS_MACHINE or not subject.shape.is_modelled):
+            plan = surveyor.confirm(subject.path, plan)
+        yield Case(subject, plan)
 
 
 def _named_apart(cases: list[Case]) -> list[Case]:

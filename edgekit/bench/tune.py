@@ -8,7 +8,6 @@ from pathlib import Path
 from edgekit.bench.cases import Job, now
 from edgekit.bench.measure import Workload
 from edgekit.profiles.measurements import Measurement, Tuning
-from edgekit.profiles.memory import estimate
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import GPU_UBATCH, SMALL_UBATCH, SMALLEST_CONTEXT
 
@@ -56,9 +55,8 @@ class Tuner:
     def _job(self, threads: int, ubatch: int, prompt: int, decode: int) -> Job:
         plan = self.plan
         layout = replace(plan.layout, context=min(plan.layout.context, 2 * SMALLEST_CONTEXT), ubatch=ubatch)
-        device, host = estimate(plan.shape, layout, plan.profile)
         workload = Workload((0,), prompt, decode, repeats=1 if self.quick else 3).within(layout.context)
-        trial = replace(plan, layout=layout, threads=threads, device=device, host=host)
+        trial = plan.changed(layout=layout, threads=threads)
         return Job(f"Threads {threads}, micro-batch {ubatch}, {workload.prompt} tokens", self.path, trial, workload)
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import click
 
-from edgekit.display import printable
+from edgekit.display import one_line, printable
 from edgekit.progress import OnProgress, Progress
 
 
@@ -27,7 +27,7 @@ def say_fields(fields: Mapping[str, object]) -> None:
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> None:
     """Columns are aligned right, except those numbered in `left`."""
-    lines = [[printable(" ".join(cell.split())) for cell in line] for line in (header, *rows)]
+    lines = [[one_line(cell) for cell in line] for line in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = (f"{cell:{'<' if index in left else '>'}{widths[index]}}" for index, cell in enumerate(line))

@@ -12,7 +12,7 @@ from edgekit.model import catalog
 from edgekit.model.header import Header, Tensor
 
 _F32_BYTES = 4
-# Those whose caches are tested against the engine's. Others may share, compress or window theirs.
+# Those whose caches follow from the header. Others may share, compress or window theirs.
 MODELLED_ARCHITECTURES = ("qwen35", "nanbeige", "qwen3", "qwen2", "llama")
 
 

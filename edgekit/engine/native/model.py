@@ -148,10 +148,9 @@ class Context:
 
     def rewind_for(self, prompt: Sequence[int]) -> None:
         """Keep as much of the cache as `prompt` starts with, leaving at least one token to evaluate."""
-        shared = len(self.tokens)
-        if shared < len(prompt) and self.tokens == list(prompt[:shared]):
-            return
         shared = len(os.path.commonprefix([self.tokens, list(prompt[:-1])]))  # noqa: RUF071 (not paths)
+        if shared == len(self.tokens):
+            return
         self._checkpoints.forget_after(shared)
         if not (self._truncate(shared) or self._truncate(self._checkpoints.restore_latest())):
             self.clear()

@@ -57,7 +57,7 @@ class Sampler:
 def shortlist(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
     """Tokens among which are the `count` with the highest scores; all of them for 0.
 
-    llama.cpp would copy and sort through the whole vocabulary, which shows on a fast GPU. With the scores laid out
+    llama.cpp would copy and sort through the whole vocabulary for every token. With the scores laid out
     as a table, the highest all lie in the columns with the highest maxima, or in what is left over.
     """
     columns = len(logits) // _ROWS
