@@ -1,0 +1,2 @@
+#!/bin/bash
+grep -c yes /app/note.txt > /logs/verifier/reward.txt
