@@ -1,26 +1,21 @@
 """The Python API: what docs/python.md describes, and the only names that are kept stable."""
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from edgekit.agent import events
-from edgekit.agent.options import Options
-from edgekit.agent.session import Session
-from edgekit.engine.fitting import Surveyor
-from edgekit.engine.subject import plan_subject
-from edgekit.errors import EdgekitError, RefusedError
-from edgekit.model import reports, store
-from edgekit.profiles.layout import SHORTEST_CONTEXT, Pins
-from edgekit.profiles.library import named_profile
-from edgekit.progress import OnProgress, Progress, unreported
-from edgekit.quant import convert as converter
-from edgekit.quant import quantize as quantizer
-from edgekit.quant.job import Settings, prepare
-from edgekit.quant.wishes import ByDevice, Wish, parse_size, parse_type
-from edgekit.storage import user_path
+from edgekit.ops import agent, changes, models, profiles
+from edgekit.ops import plan as planning
+from edgekit.ops import quantize as quantizing
+from edgekit.profiles.layout import MIN_CONTEXT, Overrides
+from edgekit.session.options import SessionOptions, StrategyChoice
+from edgekit.system.errors import EdgekitError, RefusedError
+from edgekit.system.progress import OnProgress, Progress, unreported
+from edgekit.system.storage import user_path
 
 __all__ = ["Agent", "EdgekitError", "Progress", "Quantized", "RefusedError", "convert", "plan", "quantize"]
 
@@ -35,7 +30,7 @@ def convert(
     source: str | Path, output: str | Path, *, overwrite: bool = False, on_progress: OnProgress = unreported
 ) -> Path:
     """Write a checkpoint as an F16 GGUF."""
-    return converter.convert(str(source), user_path(output), overwrite=overwrite, on_progress=on_progress).header.path
+    return quantizing.convert(str(source), user_path(output), overwrite=overwrite, on_progress=on_progress).header.path
 
 
 def quantize(
@@ -50,26 +45,19 @@ def quantize(
     on_progress: OnProgress = unreported,
 ) -> Quantized:
     """Make the best file of a stock type's size, of at most a size, or for a device."""
-    wishes: list[Wish] = [
-        *map(parse_type, filter(None, [file_type])),
-        *map(parse_size, filter(None, [size])),
-        *(ByDevice(named_profile(name)) for name in filter(None, [profile])),
-    ]
-    if len(wishes) != 1:
+    types, sizes, devices = ([value] if value else [] for value in (file_type, size, profile))
+    targets = quantizing.parse_targets(types, sizes, devices)
+    if len(targets) != 1:
         raise RefusedError("Give exactly one of file_type, size and profile.")
-    with prepare(str(source), user_path(output), wishes, Settings(fast=fast, overwrite=overwrite), on_progress) as job:
-        (result,) = quantizer.quantize(job, on_progress)
-    quality = asdict(result.quality) if result.quality else None
-    if quality:
-        reports.save(result.header, quality, job.origin.label, None)
-    return Quantized(result.header.path, quality)
+    options = quantizing.QuantizeOptions(fast=fast, overwrite=overwrite)
+    _, (result,) = quantizing.quantize(str(source), user_path(output), targets, options, _only_progress(on_progress))
+    return Quantized(result.header.path, asdict(result.quality) if result.quality else None)
 
 
 def plan(model: str | Path, *, profile: str | None = None, context: int | None = None) -> dict[str, Any]:
     """Fit a model to a device, or else to this machine."""
-    with Surveyor() as surveyor:
-        device = named_profile(profile) if profile else surveyor.machine
-        return plan_subject(str(model), device, _pins(context), surveyor)[1].as_json()
+    device = profiles.find(profile)
+    return planning.plan(models.find_or_published(str(model)), device, _overrides(context)).plan.as_json()
 
 
 class Agent:
@@ -84,9 +72,22 @@ class Agent:
         context: int | None = None,
         max_steps: int | None = None,
         seed: int | None = None,
+        strategy: StrategyChoice = "auto",
+        tries: int | None = None,
     ) -> None:
-        options = Options(user_path(repository), pins=_pins(context), max_steps=max_steps, seed=seed, test=test)
-        self._session = Session(store.resolve(None if model is None else str(model)), options)
+        if strategy not in get_args(StrategyChoice) or (tries is not None and tries < 1):
+            raise RefusedError("strategy is auto, tools or guided, and tries is 1 or more.")
+        options = SessionOptions(
+            user_path(repository),
+            overrides=_overrides(context),
+            max_steps=max_steps,
+            seed=seed,
+            test=test,
+            strategy=strategy,
+            tries=tries,
+        )
+        self._warnings: deque[events.Warning] = deque()
+        self._session = agent.open_session(models.find(None if model is None else str(model)), options, self._note)
 
     def __enter__(self) -> Self:
         return self
@@ -99,19 +100,28 @@ class Agent:
         return self._session.copy.patch.content
 
     def ask(self, task: str, stop: threading.Event | None = None) -> Iterator[dict[str, Any]]:
-        """The work is done as the events are read."""
-        return map(events.as_json, self._session.ask(task, stop))
+        """The work is done as the events are read. Warnings from loading follow the first `start`."""
+        for event in agent.run_task(self._session, task, stop or threading.Event()):
+            yield events.as_json(event)
+            while self._warnings:
+                yield events.as_json(self._warnings.popleft())
 
     def apply(self) -> None:
-        self._session.copy.apply()
+        changes.apply(self._session)
 
     def close(self) -> None:
         self._session.close()
 
+    def _note(self, event: events.Event) -> None:
+        if isinstance(event, events.Warning):
+            self._warnings.append(event)
 
-def _pins(context: int | None) -> Pins:
-    if context is not None and context < SHORTEST_CONTEXT:
-        raise RefusedError(
-            f"A context holds at least {SHORTEST_CONTEXT} tokens. Give more, or leave it to the planner."
-        )
-    return Pins(context)
+
+def _only_progress(on_progress: OnProgress) -> Callable[[object], None]:
+    return lambda event: on_progress(event) if isinstance(event, Progress) else None
+
+
+def _overrides(context: int | None) -> Overrides:
+    if context is not None and context < MIN_CONTEXT:
+        raise RefusedError(f"A context holds at least {MIN_CONTEXT} tokens. Give more, or leave it to the planner.")
+    return Overrides(context)

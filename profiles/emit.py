@@ -1,25 +1,25 @@
-"""A plan in the words of other programs."""
+"""Export a plan as a llama-server command or an Ollama Modelfile."""
 
 import shlex
 
-from edgekit.display import memory_size
-from edgekit.errors import RefusedError
 from edgekit.model.catalog import Sampling
 from edgekit.profiles.layout import cache_types
 from edgekit.profiles.memory import CHECKPOINTS
 from edgekit.profiles.plan import Plan
+from edgekit.system.display import memory_size
+from edgekit.system.errors import RefusedError
 
 
 def llama_server(plan: Plan, model: str, sampling: Sampling) -> str:
     layout, gpu = plan.layout, plan.profile.gpu
     keys, values = cache_types(layout.kv_type)
     mapped = layout.load_mode == "mmap"
-    device = (gpu.device if gpu else None) if layout.gpu_layers else "none"
+    gpu_device = gpu.device if gpu else None
     options = {
         "--model": model,
         "--ctx-size": layout.context,
         "--gpu-layers": plan.engine_gpu_layers,
-        **({"--device": device} if device else {}),
+        "--device": gpu_device if layout.gpu_layers else "none",
         "--cache-type-k": keys,
         "--cache-type-v": values,
         "--flash-attn": "on" if layout.flash_attention else "off",
@@ -37,8 +37,11 @@ def llama_server(plan: Plan, model: str, sampling: Sampling) -> str:
         "--top-k": sampling.top_k,
         "--min-p": 0,
     }
-    switches = ["--jinja", "--no-mmproj", *(["--no-repack"] if mapped else [])]
-    return shlex.join(["llama-server", *(str(word) for pair in options.items() for word in pair), *switches])
+    words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
+    words += ["--jinja", "--no-mmproj"]
+    if mapped:
+        words.append("--no-repack")
+    return shlex.join(["llama-server", *words])
 
 
 def ollama(plan: Plan, model: str, sampling: Sampling) -> str:
@@ -58,22 +61,14 @@ def ollama(plan: Plan, model: str, sampling: Sampling) -> str:
         "repeat_penalty": 1,
     }
     variables = f"OLLAMA_FLASH_ATTENTION={layout.flash_attention:d} OLLAMA_KV_CACHE_TYPE={keys} OLLAMA_NUM_PARALLEL=1"
-    # Unless it caps them as edgekit does, it reserves scores for a whole micro-batch.
-    scores = layout.ubatch * plan.shape.vocabulary * 4
+    lines = ["# A Modelfile cannot set the cache, so start the server with:", f"#   {variables} ollama serve"]
+    # Ollama may reserve logits for a whole micro-batch, which the plan does not count.
+    logits = layout.ubatch * plan.shape.vocabulary * 4
     spare = plan.profile.budget_bytes - (plan.device.total if layout.gpu_layers else plan.host.total)
-    extra = memory_size(scores)
-    lines = [
-        "# A Modelfile cannot set the cache, so start the server with:",
-        f"#   {variables} ollama serve",
-        *(
-            [f"# Ollama sizes its own buffers, and may want up to {extra} more. If so, plan with --reserve."]
-            if spare < scores
-            else []
-        ),
-        f"FROM {model}",
-        *(f"PARAMETER {name} {value}" for name, value in parameters.items()),
-    ]
-    return "\n".join(lines)
+    if spare < logits:
+        extra = memory_size(logits)
+        lines.append(f"# Ollama sizes its own buffers, and may want up to {extra} more. If so, plan with --reserve.")
+    return "\n".join([*lines, f"FROM {model}", *(f"PARAMETER {name} {value}" for name, value in parameters.items())])
 
 
 def emit(program: str, plan: Plan, model: str, sampling: Sampling) -> str:

@@ -1,4 +1,4 @@
-"""What the system says of this machine, without the engine."""
+"""Read this machine's RAM, cores and GPUs from the operating system, without the engine."""
 
 import math
 import os
@@ -22,7 +22,7 @@ _PCI_VENDORS = {"0x1002": "an AMD GPU", "0x8086": "an Intel GPU"}
 
 @dataclass(frozen=True)
 class Card:
-    """A GPU that is fitted, whether or not the engine can use it."""
+    """An installed GPU, whether or not the engine can use it."""
 
     name: str
     backend: str  # the build that would use it
@@ -46,13 +46,8 @@ def read_host() -> Host:
     processor: Processor = "arm" if platform.machine() in ("arm64", "aarch64") else "x86"
     if platform.system() != "Darwin":
         free, cores = within_container_limits(_ROOT, free, performance_cores(_ROOT, os.sched_getaffinity(0)))
-        return Host(
-            free,
-            cores,
-            (*(_nvidia_cards() or driverless_cards(_ROOT)), *other_cards(_ROOT)),
-            _cpu_name(_ROOT),
-            processor,
-        )
+        nvidia = _nvidia_cards() or driverless_cards(_ROOT)
+        return Host(free, cores, (*nvidia, *other_cards(_ROOT)), _cpu_name(_ROOT), processor)
     cpu = _sysctl("machdep.cpu.brand_string")
     if processor == "x86":
         return Host(free, int(_sysctl("hw.physicalcpu")), (), cpu)
@@ -61,15 +56,15 @@ def read_host() -> Host:
 
 def performance_cores(root: Path, allowed: set[int]) -> int:
     cpus = root / "sys/devices/system/cpu"
-    fast = allowed & _cpu_list(_read(root / "sys/devices/cpu_core/cpus"))  # Intel's hybrids
-    if not fast:  # Arm's state a capacity
+    fast = allowed & _cpu_list(_read(root / "sys/devices/cpu_core/cpus"))  # Intel's P-cores
+    if not fast:  # Arm's big cores have the highest capacity
         capacity = {cpu: int(_read(cpus / f"cpu{cpu}/cpu_capacity") or 1) for cpu in allowed}
         fast = {cpu for cpu in allowed if capacity[cpu] >= 0.7 * max(capacity.values())}
     return len({_read(cpus / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in fast})
 
 
 def within_container_limits(root: Path, free_bytes: int, cores: int) -> tuple[int, int]:
-    """psutil reports the whole machine, even in a container or a systemd slice that may use only part of it."""
+    """Cap free memory and cores by the cgroup limits, which psutil ignores."""
     for group in _control_groups(root):
         limit = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
         if limit.isdecimal():
@@ -82,7 +77,7 @@ def within_container_limits(root: Path, free_bytes: int, cores: int) -> tuple[in
 
 
 def driverless_cards(root: Path) -> Iterator[Card]:
-    """For when NVML does not answer."""
+    """The NVIDIA GPUs on the PCI bus, for when NVML does not answer."""
     for device in root.glob("sys/bus/pci/devices/*"):
         if _read(device / "vendor") == _NVIDIA and _read(device / "class").startswith(_DISPLAY_CLASS):
             yield Card("an NVIDIA GPU", "cuda", has_driver=False)
@@ -94,7 +89,7 @@ def other_cards(root: Path) -> Iterator[Card]:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """This process's groups and all above them, in version 2's one tree or version 1's several."""
+    """The folders of this process's cgroups (v1 or v2) and of their ancestors."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         for group in (Path(path), *Path(path).parents):
@@ -131,13 +126,13 @@ def _cpu_name(root: Path) -> str:
 
 
 def _cpu_list(text: str) -> set[int]:
-    """The kernel writes 0-7,16."""
+    """Parse a kernel CPU list, such as 0-7,16."""
     spans = [span.split("-") for span in text.split(",") if span]
     return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
 
 
 def _read(path: Path) -> str:
-    """Nothing, where this kernel or container has no such file."""
+    """The file's text; empty if this kernel or container has no such file."""
     try:
         return path.read_text(errors="replace").strip()
     except OSError:

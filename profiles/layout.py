@@ -1,10 +1,10 @@
-"""One way of loading a model, and the parts of it that a user may fix."""
+"""The settings that a model is loaded with, and the user's overrides of them."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 CACHE_BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
-SHORTEST_CONTEXT = 256
+MIN_CONTEXT = 256
 LoadMode = Literal["read", "mmap"]
 
 
@@ -19,7 +19,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Pins:
+class Overrides:
     """Values that the user fixed; the planner chooses the rest."""
 
     context: int | None = None
@@ -32,6 +32,6 @@ class Pins:
 
 
 def cache_types(kv_type: str) -> tuple[str, str]:
-    """Of keys and of values: `q8_0` means both, `q8_0/f16` one each."""
+    """The types of the K and the V cache: `q8_0` means both, `q8_0/f16` one each."""
     keys, _, values = kv_type.partition("/")
     return keys, values or keys

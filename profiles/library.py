@@ -12,13 +12,13 @@ from typing import Annotated
 import msgspec
 import tomli_w
 
-from edgekit import storage
-from edgekit.display import MIB
-from edgekit.errors import RefusedError
-from edgekit.profiles.profile import Gpu, Processor, Profile, Source
+from edgekit.profiles.profile import DataSource, Gpu, Processor, Profile
+from edgekit.system import storage
+from edgekit.system.display import MIB
+from edgekit.system.errors import RefusedError
 
 _VERSION = 1
-_LARGEST_FILE = 64 * 1024
+_MAX_FILE_BYTES = 64 * 1024
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _RESERVED_NAMES = ("all", "generic", "here")  # these mean something else to `bench --profile`
 _BACKENDS = ("cuda", "metal", "vulkan", "rocm", "sycl", "opencl", "musa")
@@ -45,9 +45,9 @@ class _GpuTable(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             raise ValueError(f"backend must be one of {', '.join(_BACKENDS)}")
 
 
-class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class _ProfileTable(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     description: str = ""
-    source: Source = "reported"
+    source: DataSource = "reported"
     host_mib: _Mib
     host_bandwidth: _Rate
     threads: Annotated[int, msgspec.Meta(ge=1, le=512)]
@@ -59,27 +59,27 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_
 @cache
 def builtin_profiles() -> Mapping[str, Profile]:
     tables = tomllib.loads(files(__package__).joinpath("builtin.toml").read_text(encoding="utf-8"))
-    return {name: _profile(name, msgspec.convert(table, _Table)) for name, table in tables.items()}
+    return {name: _profile(name, msgspec.convert(table, _ProfileTable)) for name, table in tables.items()}
 
 
 def generic_profiles() -> Mapping[str, Profile]:
-    """Those that stand for a class of devices and name no product."""
-    return {name: one for name, one in builtin_profiles().items() if not (one.gpu and one.gpu.name)}
+    """The built-in profiles that stand for a class of devices and name no product."""
+    return {name: p for name, p in builtin_profiles().items() if not (p.gpu and p.gpu.name)}
 
 
 def all_profiles() -> tuple[list[Profile], list[str]]:
-    """With what is wrong with each of the user's files that had to be left out."""
-    known, mistakes = dict(builtin_profiles()), []
-    for name, path in own_files().items():
+    """Every profile, and an error message for each of the user's files that could not be read."""
+    known, errors = dict(builtin_profiles()), []
+    for name, path in user_files().items():
         try:
             known[name] = read_profile(path)
         except RefusedError as error:
             known.pop(name, None)
-            mistakes.append(str(error))
-    return list(known.values()), mistakes
+            errors.append(str(error))
+    return list(known.values()), errors
 
 
-def own_files() -> dict[str, Path]:
+def user_files() -> dict[str, Path]:
     found = sorted(path for path in folder().glob("[!.]*") if path.suffix.lower() == ".toml")
     return {path.stem.lower(): path for path in found}
 
@@ -89,17 +89,18 @@ def folder() -> Path:
 
 
 def named_profile(reference: str) -> Profile:
-    """By name, the user's own before a built-in one; or by the path of its file."""
+    """Find a profile by name, the user's own before a built-in one, or by the path of its file."""
     name, path = reference.strip().lower(), storage.user_path(reference.strip())
-    if own := own_files().get(name):
+    if own := user_files().get(name):
         return read_profile(own)
     if name in builtin_profiles():
         return builtin_profiles()[name]
     if name.endswith(".toml") or "/" in name:
         return read_profile(path)
-    close = get_close_matches(name, [*own_files(), *builtin_profiles()], n=1)
+    close = get_close_matches(name, [*user_files(), *builtin_profiles()], n=1)
+    suggestion = f" Did you mean {close[0]}?" if close else ""
     raise RefusedError(
-        f"There is no profile {reference}.{f' Did you mean {close[0]}?' if close else ''} "
+        f"There is no profile {reference}.{suggestion} "
         f"Choose from {', '.join(generic_profiles())}, another that `edgekit profiles` lists, or a .toml file."
     )
 
@@ -107,11 +108,11 @@ def named_profile(reference: str) -> Profile:
 def read_profile(path: Path) -> Profile:
     example = "`edgekit profiles gpu-4gb` prints an example."
     try:
-        values = tomllib.loads(storage.read_small(path, _LARGEST_FILE, "a profile").decode("utf-8-sig"))
+        values = tomllib.loads(storage.read_small(path, _MAX_FILE_BYTES, "a profile").decode("utf-8-sig"))
         if str(version := values.pop("version", _VERSION)) != str(_VERSION):
             raise RefusedError(f"{path} is a profile of version {version!r}; this edgekit reads {_VERSION}. Update it.")
         values |= {key: str(values[key]).strip().lower() for key in ("source", "processor") if key in values}
-        return _profile(path.stem, msgspec.convert(values, _Table))
+        return _profile(path.stem, msgspec.convert(values, _ProfileTable))
     except UnicodeDecodeError:
         raise RefusedError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -121,7 +122,7 @@ def read_profile(path: Path) -> Profile:
 
 
 def as_toml(profile: Profile) -> str:
-    table = _Table(
+    table = _ProfileTable(
         description=profile.description,
         source=profile.source,
         host_mib=profile.host_bytes // MIB,
@@ -145,12 +146,12 @@ def file_for(name: str, *, overwrite: bool) -> Path:
         raise RefusedError(f"{name!r} cannot name a profile. Use up to 64 letters, digits and dashes, as in my-laptop.")
     if name in builtin_profiles() or name in _RESERVED_NAMES:
         raise RefusedError(f"{name} is a built-in name. Choose another, such as my-laptop.")
-    path = own_files().get(name, folder() / f"{name}.toml")
+    path = user_files().get(name, folder() / f"{name}.toml")
     storage.check_output(path, overwrite=overwrite)
     return path
 
 
-def _profile(name: str, table: _Table) -> Profile:
+def _profile(name: str, table: _ProfileTable) -> Profile:
     return Profile(
         name,
         table.description or name,

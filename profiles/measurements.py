@@ -7,13 +7,13 @@ from typing import Annotated, Self
 
 import msgspec
 
-from edgekit import storage
-from edgekit.errors import RefusedError
 from edgekit.profiles.layout import Layout
 from edgekit.profiles.profile import Profile
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
 VERSION = 1
-_LARGEST_FILE = 16 * 2**20
+_MAX_FILE_BYTES = 16 * 2**20
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 _Positive = Annotated[float, msgspec.Meta(ge=1e-9, le=1e9)]
 
@@ -32,7 +32,7 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Speed:
-    depth: _Count
+    depth: _Count  # tokens already in the context
     first_token_seconds: _Positive
     prefill_tps: _Positive
     decode_tps: _Positive
@@ -53,14 +53,15 @@ class Measurement:
     gpu_bytes: _Count  # without the driver's own
 
     @property
-    def case(self) -> object:
+    def key(self) -> object:
+        """Equal for two runs of the same benchmark."""
         return self.hardware, self.model, self.layout, self.threads
 
     def covers(self, depths: Iterable[int]) -> bool:
         return set(depths) <= {speed.depth for speed in self.speeds}
 
-    def after(self, earlier: "Measurement") -> "Measurement":
-        """Depths that this run left out keep their earlier speeds, and the peaks that they reached."""
+    def merged_with(self, earlier: "Measurement") -> "Measurement":
+        """This run, plus an earlier run's speeds at the depths that this one left out, and its peaks."""
         kept = [speed for speed in earlier.speeds if not self.covers([speed.depth])]
         if not kept or earlier.prompt_tokens != self.prompt_tokens:
             return self
@@ -86,45 +87,46 @@ class Records:
     tunings: tuple[Tuning, ...] = ()
 
     def merged(self, other: "Records") -> "Records":
-        """Of two records of one case, the later stays."""
+        """Both sets of records. Where two are of the same benchmark, the later wins."""
         runs: dict[object, Measurement] = {}
-        for run in sorted((*self.measurements, *other.measurements), key=lambda one: one.date):
-            runs[run.case] = run.after(runs.get(run.case, run))
-        tunings = sorted((*self.tunings, *other.tunings), key=lambda one: one.date)
-        return Records(tuple(runs.values()), tuple({one.hardware: one for one in tunings}.values()))
+        for run in sorted((*self.measurements, *other.measurements), key=lambda record: record.date):
+            runs[run.key] = run.merged_with(runs.get(run.key, run))
+        tunings = sorted((*self.tunings, *other.tunings), key=lambda record: record.date)
+        return Records(tuple(runs.values()), tuple({tuning.hardware: tuning for tuning in tunings}.values()))
 
     def tuning(self, profile: Profile, *, on_gpu: bool) -> Tuning | None:
-        return next((one for one in self.tunings if one.hardware == Hardware.of(profile, on_gpu=on_gpu)), None)
+        hardware = Hardware.of(profile, on_gpu=on_gpu)
+        return next((tuning for tuning in self.tunings if tuning.hardware == hardware), None)
 
-    def of_device(
+    def runs_on(
         self, profile: Profile, model: str, gpu_layers: int, threads: int, *, all_on_gpu: bool
     ) -> Iterator[Measurement]:
-        """Runs with this offload whose speed is this profile's own, the latest first."""
+        """The runs of this model and offload on the profile's own hardware, latest first."""
         hardware, gpu = Hardware.of(profile, on_gpu=gpu_layers > 0), profile.gpu
-        for one in sorted(self.measurements, key=lambda one: one.date, reverse=True):
-            if (one.model, one.layout.gpu_layers) != (model, gpu_layers):
+        for run in sorted(self.measurements, key=lambda record: record.date, reverse=True):
+            if (run.model, run.layout.gpu_layers) != (model, gpu_layers):
                 continue
-            same_machine = one.hardware == hardware and (all_on_gpu or one.threads == threads)
-            same_card = gpu and gpu.backend == one.hardware.backend and gpu.is_product(one.hardware.gpu)
+            same_machine = run.hardware == hardware and (all_on_gpu or run.threads == threads)
+            same_card = gpu and gpu.backend == run.hardware.backend and gpu.is_product(run.hardware.gpu)
             if same_machine or (all_on_gpu and same_card):
-                yield one
+                yield run
 
 
 NO_RECORDS = Records(())
 
 
 def saved() -> Records:
-    return read(store(), "Delete it to start afresh.") if store().exists() else NO_RECORDS
+    return read(store_path(), "Delete it to start afresh.") if store_path().exists() else NO_RECORDS
 
 
 def save(records: Records) -> None:
     content = {"version": VERSION, **msgspec.to_builtins(saved().merged(records))}
-    storage.write_atomically(store(), msgspec.json.encode(content))
+    storage.write_atomically(store_path(), msgspec.json.encode(content))
 
 
 def read(path: Path, next_step: str = "Give a file that `edgekit bench --json` wrote.") -> Records:
     try:
-        values = msgspec.json.decode(storage.read_small(path, _LARGEST_FILE, "benchmark results").decode("utf-8-sig"))
+        values = msgspec.json.decode(storage.read_small(path, _MAX_FILE_BYTES, "benchmark results").decode("utf-8-sig"))
         version = values.get("version") if isinstance(values, dict) else None
         if version not in (None, VERSION, str(VERSION)):
             raise RefusedError(f"{path} has results of version {version!r}; this edgekit reads {VERSION}. Update it.")
@@ -135,5 +137,5 @@ def read(path: Path, next_step: str = "Give a file that `edgekit bench --json` w
         raise RefusedError(f"{path} does not hold benchmark results: {error}. {next_step}") from None
 
 
-def store() -> Path:
+def store_path() -> Path:
     return storage.home() / "measurements.json"

@@ -1,17 +1,17 @@
-"""What one way of loading a model costs in memory. Pure arithmetic; docs/hardware.md has the method."""
+"""Estimate the memory that a model takes with a layout. Pure arithmetic; docs/hardware.md has the method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from edgekit.display import MIB
 from edgekit.model.shape import Layer, ModelShape
 from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, Layout, cache_types
 from edgekit.profiles.profile import Gpu, Profile
+from edgekit.system.display import MIB
 
 CHECKPOINTS = 2  # copies of a recurrent state that the engine keeps in RAM
-_MOST_SCORED = 16  # a token and the guesses after it
+_MAX_SCORED = 16  # a token and the draft tokens after it
 _F16, _F32 = 2, 4
-# What the CPU back end copies into a faster order (ggml-cpu/repack.cpp).
+# The types that the CPU back end repacks into a faster order (ggml-cpu/repack.cpp).
 _REPACKED = {
     "x86": ("Q4_0", "Q4_K", "Q2_K", "IQ4_NL", "MXFP4"),
     "arm": ("Q4_0", "Q4_K", "Q5_K", "Q6_K", "Q8_0", "IQ4_NL", "MXFP4"),
@@ -21,7 +21,7 @@ _BYTES_PER_VOCABULARY_ENTRY = 200
 _BYTES_PER_MERGE = 165
 _BYTES_PER_CONTEXT_TOKEN = 160  # the cache's bookkeeping and the transcript
 _DEVICE_SCRATCH_BYTES = 96 * MIB  # kernels and pools
-_LEAST_DRIVER_BYTES = 140 * MIB  # as reported for CUDA; other drivers do not say what they take
+_MIN_DRIVER_BYTES = 140 * MIB  # as reported for CUDA; other drivers do not say what they take
 _GPU_LIBRARY_BYTES = 400 * MIB  # in RAM
 
 
@@ -40,7 +40,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Buffers:
-    """The engine's own figures for a layout."""
+    """The buffer sizes that the engine reports for a layout."""
 
     kv: int
     recurrent: int
@@ -49,7 +49,7 @@ class Buffers:
 
 
 def split_layers(shape: ModelShape, gpu_layers: int) -> tuple[Sequence[Layer], Sequence[Layer]]:
-    """(device, host). llama.cpp offloads the output layer first, then layers from the last one down."""
+    """The layers on (device, host). llama.cpp offloads the output layer first, then layers from the last one down."""
     first_offloaded = len(shape.layers) - max(gpu_layers - 1, 0)
     return shape.layers[first_offloaded:], shape.layers[:first_offloaded]
 
@@ -60,8 +60,8 @@ def cache_bytes(layers: Sequence[Layer], context: int, kv_type: str) -> int:
 
 
 def scored_tokens(ubatch: int) -> int:
-    """How many tokens of one batch the engine keeps the scores of."""
-    return min(ubatch, _MOST_SCORED)
+    """How many tokens of one batch the engine keeps the logits of."""
+    return min(ubatch, _MAX_SCORED)
 
 
 def checkpoint_bytes(shape: ModelShape) -> int:
@@ -69,10 +69,10 @@ def checkpoint_bytes(shape: ModelShape) -> int:
 
 
 def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memory, Memory]:
-    """(device, host)."""
+    """The memory used on (device, host)."""
     device_layers, host_layers = split_layers(shape, layout.gpu_layers)
 
-    def holding(layers: Sequence[Layer], other_weights: int, compute: int, overhead: int) -> Memory:
+    def memory_for(layers: Sequence[Layer], other_weights: int, compute: int, overhead: int) -> Memory:
         return Memory(
             weights=sum(layer.weight_bytes for layer in layers) + other_weights,
             kv=cache_bytes(layers, layout.context, layout.kv_type),
@@ -85,7 +85,8 @@ def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memor
     if gpu is None or layout.gpu_layers == 0:
         repacked = layout.load_mode == "read" and shape.embedding_type in _REPACKED[profile.processor]
         embedding = shape.embedding_bytes if repacked or not shape.tied else 0
-        return Memory(), holding(host_layers, shape.output_bytes + embedding, _graph(shape, layout), overhead)
+        compute = _compute_buffer(shape, layout)
+        return Memory(), memory_for(host_layers, shape.output_bytes + embedding, compute, overhead)
 
     on_device, on_host = shape.output_bytes, shape.embedding_bytes
     if layout.load_mode == "mmap" and gpu.backend == "metal" and not host_layers:
@@ -93,14 +94,12 @@ def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memor
     elif layout.load_mode == "mmap":
         on_host += on_device + sum(layer.weight_bytes for layer in device_layers)  # mapped while they are copied
     inputs = layout.ubatch * (4 * shape.hidden + 16) * _F32 + _mask(layout)
+    compute = _device_compute_buffer(shape, layout, gpu, host_layers)
+    if gpu.backend != "metal":
+        overhead += _GPU_LIBRARY_BYTES
     return (
-        holding(device_layers, on_device, _device_graph(shape, layout, gpu, host_layers), _device_overhead(gpu)),
-        holding(
-            host_layers,
-            on_host,
-            _graph(shape, layout) if host_layers else inputs,
-            overhead + (0 if gpu.backend == "metal" else _GPU_LIBRARY_BYTES),
-        ),
+        memory_for(device_layers, on_device, compute, _device_overhead(gpu)),
+        memory_for(host_layers, on_host, _compute_buffer(shape, layout) if host_layers else inputs, overhead),
     )
 
 
@@ -112,8 +111,8 @@ def _logits(shape: ModelShape, layout: Layout) -> int:
     return scored_tokens(layout.ubatch) * shape.vocabulary * _F32
 
 
-def _graph(shape: ModelShape, layout: Layout) -> int:
-    """The most that the tensors of one micro-batch take at once."""
+def _compute_buffer(shape: ModelShape, layout: Layout) -> int:
+    """The peak size of the intermediate tensors of one micro-batch."""
     inputs = layout.ubatch * (5 * shape.hidden + 16) * _F32
     widest = max(layout.ubatch * 3 * shape.feed_forward * _F32, _logits(shape, layout))
     states = 3 * max(layer.state_bytes for layer in shape.layers)
@@ -121,19 +120,19 @@ def _graph(shape: ModelShape, layout: Layout) -> int:
     return max(inputs + widest, states) + _mask(layout) + scores
 
 
-def _device_graph(shape: ModelShape, layout: Layout, gpu: Gpu, host_layers: Sequence[Layer]) -> int:
+def _device_compute_buffer(shape: ModelShape, layout: Layout, gpu: Gpu, host_layers: Sequence[Layer]) -> int:
     # Flash attention unpacks one layer of a quantized cache to f16. Metal reserves that room whatever the type.
     share, partial_sums = sum(name != "f16" for name in cache_types(layout.kv_type)) / 2, 0
     if gpu.backend == "metal" and layout.flash_attention:
         share, partial_sums = 1, 32 * 32 * shape.heads * (shape.head_size + 2) * _F32
     unpacked = round(share * max(layer.cache_values for layer in shape.layers) * layout.context * _F16)
-    # To read a prompt, the GPU borrows the matrices of the layers in RAM.
-    borrowed = 2 * shape.largest_matrix_bytes if host_layers else 0
-    return _graph(shape, layout) + unpacked + partial_sums + borrowed
+    # For prefill, the matrices of the layers in RAM are copied to the GPU in turn.
+    copied = 2 * shape.largest_matrix_bytes if host_layers else 0
+    return _compute_buffer(shape, layout) + unpacked + partial_sums + copied
 
 
 def _device_overhead(gpu: Gpu) -> int:
-    return max(gpu.driver_bytes, 0 if gpu.backend == "metal" else _LEAST_DRIVER_BYTES) + _DEVICE_SCRATCH_BYTES
+    return max(gpu.driver_bytes, 0 if gpu.backend == "metal" else _MIN_DRIVER_BYTES) + _DEVICE_SCRATCH_BYTES
 
 
 def _host_overhead(shape: ModelShape, layout: Layout) -> int:

@@ -1,17 +1,17 @@
-"""A layout, with what it costs on a device and what to expect of it."""
+"""A plan: a layout on one device, with its memory use, its expected speed and the reasons for it."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
 from typing import Any, Self
 
-from edgekit.display import memory_size
 from edgekit.model.shape import ModelShape
-from edgekit.profiles.layout import Layout, Pins, cache_types
+from edgekit.profiles.layout import Layout, Overrides, cache_types
 from edgekit.profiles.measurements import NO_RECORDS, Measurement, Records
 from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes, estimate
 from edgekit.profiles.profile import Profile
 from edgekit.profiles.speed import Range, decode_range, prefill_range
+from edgekit.system.display import memory_size
 
 MISCOMPILING_CUDA = "13.2"  # reported to turn IQ2 and IQ3 models' output into gibberish
 
@@ -24,7 +24,7 @@ class Plan:
     threads: int
     device: Memory
     host: Memory
-    pins: Pins = Pins()  # noqa: RUF009 (frozen)
+    overrides: Overrides = Overrides()  # noqa: RUF009 (frozen)
     records: Records = NO_RECORDS
     notes: tuple[str, ...] = ()  # what happened to the plan after it was chosen
     engine_buffers: Buffers | None = None
@@ -52,7 +52,7 @@ class Plan:
 
     @property
     def engine_gpu_layers(self) -> int:
-        """llama.cpp spends part of its count on MTP blocks, though it does not load them."""
+        """llama.cpp's n_gpu_layers, which counts MTP blocks though it does not load them."""
         return self.layout.gpu_layers + (self.shape.unloaded_blocks if self.layout.gpu_layers > 1 else 0)
 
     @property
@@ -65,15 +65,16 @@ class Plan:
 
     @property
     def measurement(self) -> Measurement | None:
-        """The latest run on this profile's own hardware from an empty context, where the cache hardly matters."""
+        """The latest run on this profile's hardware at depth 0, where the cache's size and type hardly matter."""
         kernels = attrgetter("flash_attention", "load_mode")
-        alike = (run for run in self._own_runs() if kernels(run.layout) == kernels(self.layout))
+        alike = (run for run in self._runs_on_profile() if kernels(run.layout) == kernels(self.layout))
         return next((run for run in alike if run.speeds[0].depth == 0), None)
 
     @property
-    def own_run(self) -> Measurement | None:
+    def layout_measurement(self) -> Measurement | None:
         """The latest run of this layout on this profile's own hardware; failing that, with another context."""
-        alike = [run for run in self._own_runs() if replace(run.layout, context=self.layout.context) == self.layout]
+        runs = self._runs_on_profile()
+        alike = [run for run in runs if replace(run.layout, context=self.layout.context) == self.layout]
         return max(alike, key=lambda run: run.layout == self.layout, default=None)
 
     @property
@@ -101,24 +102,23 @@ class Plan:
     def warnings(self) -> tuple[str, ...]:
         return *self.profile.warnings, *self._risks()
 
-    def changed(self, **fields: Any) -> Self:
-        """With another layout, profile or thread count, and the memory that it would then take."""
-        plan = replace(self, **fields)
-        device, host = estimate(plan.shape, plan.layout, plan.profile)
-        return replace(plan, device=device, host=host)
+    def reestimated(self) -> Self:
+        """The plan with its memory estimated again, after its layout or profile was replaced."""
+        device, host = estimate(self.shape, self.layout, self.profile)
+        return replace(self, device=device, host=host)
 
     def with_buffers(self, buffers: Buffers, *, placed: bool) -> Self:
-        """With the engine's figures in place of ours. Those for compute hold only if it `placed` layers as planned."""
+        """The plan with the engine's buffer sizes. Its compute sizes count only if it `placed` layers as planned."""
 
-        def divided(total: int, on_device: int, on_host: int) -> tuple[int, int]:
+        def split(total: int, on_device: int, on_host: int) -> tuple[int, int]:
             if abs(total - on_device - on_host) < 2**14:  # the engine's log rounds to 0.01 MiB
                 return on_device, on_host
             offloaded = max(self.layout.gpu_layers - 1, 0) / len(self.shape.layers)
             share = round(total * (on_device / (on_device + on_host) if on_device + on_host else offloaded))
             return share, total - share
 
-        kv = divided(buffers.kv, self.device.kv, self.host.kv)
-        state = divided(buffers.recurrent, self.device.recurrent, self.host.recurrent)
+        kv = split(buffers.kv, self.device.kv, self.host.kv)
+        state = split(buffers.recurrent, self.device.recurrent, self.host.recurrent)
         compute = (buffers.device_compute, buffers.host_compute) if placed else (self.device.compute, self.host.compute)
         device, host = (
             replace(memory, kv=kv[place], recurrent=state[place], compute=compute[place])
@@ -144,9 +144,9 @@ class Plan:
             "warnings": list(self.warnings),
         }
 
-    def _own_runs(self) -> Iterator[Measurement]:
+    def _runs_on_profile(self) -> Iterator[Measurement]:
         model, gpu_layers = self.shape.fingerprint, self.layout.gpu_layers
-        return self.records.of_device(self.profile, model, gpu_layers, self.threads, all_on_gpu=self.fully_offloaded)
+        return self.records.runs_on(self.profile, model, gpu_layers, self.threads, all_on_gpu=self.fully_offloaded)
 
     def _why_it_does_not_fit(self) -> Iterator[str]:
         place = "GPU memory" if self.gpu_shortfall == self.shortfall_bytes else "RAM"
@@ -156,21 +156,21 @@ class Plan:
         )
 
     def _why_it_was_chosen(self) -> Iterator[str]:
-        layout, pins = self.layout, self.pins
+        layout, overrides = self.layout, self.overrides
         if self.fully_offloaded:
             yield "Every layer fits on the GPU."
-        elif self.profile.gpu and pins.gpu_layers is None and layout.gpu_layers:
+        elif self.profile.gpu and overrides.gpu_layers is None and layout.gpu_layers:
             yield "Some layers stay on the CPU to leave room for the context; a smaller file would decode faster."
-        elif self.profile.gpu and pins.gpu_layers is None:
+        elif self.profile.gpu and overrides.gpu_layers is None:
             yield "The GPU has too little memory free to take any layer."
-        if not pins.context and layout.context < self.shape.longest_context:
+        if not overrides.context and layout.context < self.shape.longest_context:
             yield f"The context is the longest that fits with a micro-batch of {layout.ubatch}."
-        elif not pins.context:
+        elif not overrides.context:
             yield "The context is the longest that this model is known to handle."
-        if layout.kv_type != "f16" and not pins.kv_type:
+        if layout.kv_type != "f16" and not overrides.kv_type:
             yield "An f16 cache of this length would not fit; q8_0 takes about half the memory."
         tuning = self.records.tuning(self.profile, on_gpu=layout.gpu_layers > 0)
-        if tuning and not (pins.threads or pins.ubatch) and tuning.ubatch == layout.ubatch:
+        if tuning and not (overrides.threads or overrides.ubatch) and tuning.ubatch == layout.ubatch:
             yield "The threads and the micro-batch are those that `edgekit bench --tune` found best."
 
     def _risks(self) -> Iterator[str]:
@@ -183,6 +183,6 @@ class Plan:
         if low_bit and self.layout.gpu_layers and self.profile.gpu and self.profile.gpu.toolkit == MISCOMPILING_CUDA:
             yield (
                 f"The engine runs on CUDA {MISCOMPILING_CUDA}, which is reported to turn the output of IQ2 and IQ3 "
-                "tensors into gibberish. Rebuild it with another release of CUDA (see docs/install.md), or use a "
+                "tensors into gibberish. Rebuild it with another release of CUDA (`edgekit doctor` says how), or use a "
                 "Q4_K_M file."
             )

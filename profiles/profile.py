@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from edgekit.display import memory_size
-from edgekit.errors import RefusedError
+from edgekit.system.display import memory_size
+from edgekit.system.errors import RefusedError
 
 THIS_MACHINE = "this machine"
 Processor = Literal["x86", "arm"]
-Source = Literal["reported", "measured"]
+DataSource = Literal["reported", "measured"]
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Gpu:
     toolkit: str = ""  # the version of CUDA that the engine runs on
 
     def is_product(self, description: str) -> bool:
-        """`RTX 4060` is `NVIDIA GeForce RTX 4060`, but not `RTX 4060 Ti`. Drivers add their name in brackets."""
-        plain = re.sub(r"\s*\(.*?\)", "", description).lower()
+        """Whether a driver's description names this GPU: `RTX 4060` is `GeForce RTX 4060`, but not `RTX 4060 Ti`."""
+        plain = re.sub(r"\s*\(.*?\)", "", description).lower()  # drivers add their own name in brackets
         return bool(self.name) and f" {plain}".endswith(f" {self.name.lower()}")
 
 
@@ -40,7 +40,7 @@ class Profile:
     gpu: Gpu | None = None
     warnings: tuple[str, ...] = ()
     processor: Processor = "x86"
-    source: Source = "reported"
+    source: DataSource = "reported"
     cpu: str = ""  # the product and its cores, where this is one real machine
 
     @property
@@ -49,11 +49,12 @@ class Profile:
         return self.gpu.memory_bytes if self.gpu else self.host_bytes
 
     def less(self, *, gpu_bytes: int = 0, host_bytes: int = 0) -> Self:
+        """The same device with this much less memory free."""
         gpu = self.gpu and replace(self.gpu, memory_bytes=max(0, self.gpu.memory_bytes - gpu_bytes))
         return replace(self, gpu=gpu, host_bytes=max(0, self.host_bytes - host_bytes))
 
-    def holding_back(self, size: int) -> Self:
-        """Leave memory to a desktop: the GPU's if there is one, which may also be the RAM."""
+    def with_reserve(self, size: int) -> Self:
+        """Apply --reserve: keep this much free on the GPU, or in RAM if there is no GPU or it shares the RAM."""
         if not size:
             return self
         if size >= self.budget_bytes:

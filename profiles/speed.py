@@ -24,7 +24,7 @@ _SHARE_OF_PUBLISHED_PREFILL = (0.5, 1.15)
 
 
 def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: int) -> Range:
-    """Each token reads every weight once: as fast as memory gives them, or as the cores can unpack them."""
+    """Predict decode speed. A token reads every weight once, bound by memory bandwidth or by dequantizing."""
     device_layers, host_layers = split_layers(shape, gpu_layers)
     on_device = shape.loops * sum(layer.weight_bytes for layer in device_layers)
     on_host = shape.loops * sum(layer.weight_bytes for layer in host_layers)
@@ -47,7 +47,7 @@ def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: 
 
 
 def prefill_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: int) -> Range | None:
-    """None where nothing is known of the GPU's arithmetic, or where it shares the work with the CPU."""
+    """Predict prefill speed. None for a GPU with no published figure, or with only part of the layers."""
     weights = max(1, sum(shape.computed_weights.values()) - shape.vocabulary * shape.hidden)
     if not gpu_layers:
         low, high = (rate * min(threads, profile.threads) / weights for rate in _CORE_PREFILL_RATE)
@@ -69,8 +69,8 @@ def _core_rate(name: str) -> float:
 
 
 def _codebook_slowdown(shape: ModelShape, gpu: Gpu) -> float:
-    least = _CODEBOOK_BITS.get(gpu.backend, _USUAL_CODEBOOK_BITS)
+    min_bits = _CODEBOOK_BITS.get(gpu.backend, _USUAL_CODEBOOK_BITS)
     counts = shape.computed_weights.items()
     stored = sum(count * _bits(name) for name, count in counts)
-    felt = sum(count * max(_bits(name), least if name.startswith("IQ") else 0) for name, count in counts)
-    return felt / stored if stored else 1
+    effective = sum(count * max(_bits(name), min_bits if name.startswith("IQ") else 0) for name, count in counts)
+    return effective / stored if stored else 1

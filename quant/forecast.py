@@ -1,12 +1,12 @@
-"""The time, memory and disk that a job will take on a CPU. docs/benchmarks.md compares it with a measured run."""
+"""Predict the time, memory and disk that a job takes on a CPU. docs/benchmarks.md compares it with a measured run."""
 
 from dataclasses import dataclass
 
-from edgekit.display import MIB
 from edgekit.model.shape import read_shape
-from edgekit.quant import passages, texts
-from edgekit.quant.job import Job
-from edgekit.quant.rounding.workers import MOST_WORKERS
+from edgekit.quant import chunks, texts
+from edgekit.quant.job import QuantizeJob
+from edgekit.quant.rounding.workers import MAX_WORKERS
+from edgekit.system.display import MIB
 
 # For one core.
 _MULTIPLIES_PER_SECOND = 18e9
@@ -24,33 +24,47 @@ class Forecast:
     disk_bytes: int  # at the peak, outputs and downloads included
 
 
-def forecast(job: Job, cores: int) -> Forecast:
-    base, goals = job.origin.outline, list(job.goals.values())
+def forecast(job: QuantizeJob, cores: int) -> Forecast:
+    base, recipes = job.source.header, list(job.recipes.values())
     shape, weights = read_shape(base), base.parameters
     # One matrix for each distinct input.
-    widths = [t.shape[0] for t in job.sizer.matrices if t.name.split(".")[-2] in _INPUT_READERS] + [shape.hidden]
-    tokens = job.calibrates * min(len(job.text) / _CHARACTERS_PER_TOKEN, passages.MOST_PASSAGES * passages.LENGTH)
-    studied = job.rounds * len(job.sizer.matrices) * passages.PROBE_LENGTH
-    scored = (1 + len(goals)) * len(texts.held_out()) / _CHARACTERS_PER_TOKEN
-    factored = widths if job.rounds and job.calibrates else []
+    widths = [t.shape[0] for t in job.allocator.matrices if t.name.split(".")[-2] in _INPUT_READERS] + [shape.hidden]
+    tokens = 0.0
+    if job.calibrates:
+        tokens = min(len(job.text) / _CHARACTERS_PER_TOKEN, chunks.MAX_CHUNKS * chunks.LENGTH)
+    hessian_widths = widths if job.rounds and job.calibrates else []
+    scored_tokens = (1 + len(recipes)) * len(texts.held_out()) / _CHARACTERS_PER_TOKEN
 
-    multiplies = (tokens + studied + scored) * weights * shape.loops
-    multiplies += sum(tokens * shape.loops * width**2 / 2 + width**3 / 2 for width in factored)
-    rounding = (job.rounds + sum(goal.file_type != "Q8_0" for goal in goals)) * weights / _ROUNDED_PER_SECOND
-    seconds = (multiplies / _MULTIPLIES_PER_SECOND + rounding) / cores
-    seconds += weights / _CONVERTED_PER_SECOND * (len(goals) + bool(job.origin.checkpoint))
+    probed_tokens = 0
+    roundings = sum(recipe.file_type != "Q8_0" for recipe in recipes)
+    rounded_bytes: float = 2 * sum(recipe.budget for recipe in recipes)
+    worker_bytes = 0
+    if job.rounds:  # every matrix is also rounded once to measure its sensitivity
+        probed_tokens = len(job.allocator.matrices) * chunks.PROBE_LENGTH
+        roundings += 1
+        rounded_bytes += weights * 3.5 / 8
+        worker_bytes = min(cores, MAX_WORKERS) * (_PROCESS_BYTES + 2**15 * max(widths))
 
-    passage = 2 * passages.LENGTH * shape.loops * sum(widths)
-    widest = max(factored, default=0)
+    files_written, source_bytes = len(recipes), 0
+    if job.source.checkpoint:
+        files_written += 1
+        source_bytes = base.file_bytes + job.source.checkpoint.download_bytes()
+
+    multiplies = (tokens + probed_tokens + scored_tokens) * weights * shape.loops
+    multiplies += sum(tokens * shape.loops * width**2 / 2 + width**3 / 2 for width in hessian_widths)
+    seconds = (multiplies / _MULTIPLIES_PER_SECOND + roundings * weights / _ROUNDED_PER_SECOND) / cores
+    seconds += weights / _CONVERTED_PER_SECOND * files_written
+
+    chunk_bytes = 2 * chunks.LENGTH * shape.loops * sum(widths)
+    widest = max(hessian_widths, default=0)
     memory = 3 * _PROCESS_BYTES + max(
-        4 * passage + 9 * passages.LENGTH * shape.vocabulary,
-        (1 + len(goals)) * (_PROCESS_BYTES + 2**11 * shape.vocabulary),  # scoring
-        28 * widest**2 + 4 * tokens * shape.loops * widest,
-        job.rounds * min(cores, MOST_WORKERS) * (_PROCESS_BYTES + 2**15 * max(widths)),
+        4 * chunk_bytes + 9 * chunks.LENGTH * shape.vocabulary,  # calibrating
+        28 * widest**2 + 4 * tokens * shape.loops * widest,  # factoring a Hessian
+        worker_bytes,  # rounding
+        (1 + len(recipes)) * (_PROCESS_BYTES + 2**11 * shape.vocabulary),  # scoring
     )
 
-    inputs, feedback = 2 * tokens * shape.loops * sum(factored), 4 * sum(width**2 for width in factored)
-    rounded = job.rounds * weights * 3.5 / 8 + 2 * sum(goal.budget for goal in goals)
-    disk = bool(job.origin.checkpoint) * base.file_bytes + max(inputs + 4 * widest**2, feedback + rounded)
-    disk += job.origin.checkpoint.download_bytes() if job.origin.checkpoint else 0
+    input_bytes = 2 * tokens * shape.loops * sum(hessian_widths)
+    hessian_bytes = 4 * sum(width**2 for width in hessian_widths)
+    disk = source_bytes + max(input_bytes + 4 * widest**2, hessian_bytes + rounded_bytes)
     return Forecast(round(seconds), round(memory), round(disk))

@@ -8,35 +8,36 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit import storage
 from edgekit.engine.protocol import Importance
-from edgekit.errors import RefusedError
-from edgekit.model.header import Header, describe_stranger, read_header
-from edgekit.quant.passages import LENGTH
+from edgekit.model.header import Header, describe_wrong_file, read_header
+from edgekit.quant.chunks import LENGTH
 from edgekit.quant.tensors import read_rows
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
-_LARGEST_BYTES = 2**30
+_MAX_BYTES = 2**30
 _SUMS, _COUNTS = ".in_sum2", ".counts"
 
 Entries = Iterator[tuple[str, NDArray[np.float32], float]]
 
 
 def read_imatrix(path: Path, model: Header) -> Importance:
-    """Either the GGUF form or the older .dat one."""
+    """Read a GGUF or an older .dat importance matrix, and check that it belongs to this model."""
     if not path.is_file():
         raise RefusedError(f"{path} is not a file. --imatrix reads an importance matrix; --save-imatrix writes one.")
     with path.open("rb") as file:
         start = file.read(256)
-    if path.stat().st_size > _LARGEST_BYTES:
+    if path.stat().st_size > _MAX_BYTES:
         raise RefusedError(f"{path} is over 1 GiB, so it is no importance matrix. Check the path.")
     try:
-        entries = list(
-            _gguf_entries(read_header(path)) if start.startswith(b"GGUF") else _dat_entries(path.read_bytes())
-        )
+        if start.startswith(b"GGUF"):
+            entries = list(_gguf_entries(read_header(path)))
+        else:
+            entries = list(_dat_entries(path.read_bytes()))
     except (KeyError, ValueError, struct.error):
         entries = []
     if not entries:
-        raise RefusedError(f"{path} is {describe_stranger(start, 'an importance matrix')}")
+        raise RefusedError(f"{path} is {describe_wrong_file(start, 'an importance matrix')}")
 
     columns = {tensor.name: tensor.shape[0] for tensor in model.tensors if len(tensor.shape) == 2}
     importance = {name: sums / np.float32(count) for name, sums, count in entries if name in columns and count > 0}
@@ -53,13 +54,13 @@ def read_imatrix(path: Path, model: Header) -> Importance:
     return importance
 
 
-def write_imatrix(path: Path, importance: Importance, dataset: str, passages: int) -> None:
-    tokens = np.float32(passages * LENGTH)
+def write_imatrix(path: Path, importance: Importance, dataset: str, chunks: int) -> None:
+    tokens = np.float32(chunks * LENGTH)
     with storage.atomic_output(path) as partial:
         writer = gguf.GGUFWriter(partial, "imatrix")
         writer.add_type("imatrix")
         writer.add_array("imatrix.datasets", [dataset])
-        writer.add_uint32("imatrix.chunk_count", passages)
+        writer.add_uint32("imatrix.chunk_count", chunks)
         writer.add_uint32("imatrix.chunk_size", LENGTH)
         for name, squares in importance.items():
             writer.add_tensor(name + _SUMS, squares * tokens)

@@ -1,30 +1,32 @@
-"""Everything about a quantization that is known, or can be refused, before the slow work starts."""
+"""Prepare a quantization: all that can be known, or refused, before the slow work starts."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from edgekit import storage
+from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import Importance, StockLayout
-from edgekit.errors import RefusedError
+from edgekit.engine.protocol import Importance, StockTensorTypes
 from edgekit.model import split
 from edgekit.model.header import Tensor
 from edgekit.model.shape import read_shape
-from edgekit.progress import OnProgress, unreported
 from edgekit.quant import texts, workfolder
-from edgekit.quant.goals import Goal, Sizer
+from edgekit.quant.budget import BitAllocator, Recipe
 from edgekit.quant.imatrix import read_imatrix
-from edgekit.quant.origin import Origin, open_origin
-from edgekit.quant.wishes import Wish
+from edgekit.quant.source_model import SourceModel, open_source_model
+from edgekit.quant.targets import Target
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import OnProgress, unreported
 
 EMBEDDINGS = ("token_embd.weight", "output.weight")
 
 
 @dataclass(frozen=True)
-class Settings:
+class QuantizeOptions:
     fast: bool = False
     calibration: Path | None = None
     imatrix: Path | None = None
@@ -33,76 +35,97 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Job:
-    origin: Origin
-    settings: Settings
-    sizer: Sizer
-    goals: dict[Path, Goal]  # by output
-    folder: Path
-    text: str
-    given_importance: Importance | None
-    uncalibrated: tuple[str, ...]  # matrices that nothing will be known about, such as an MTP block's
+class QuantizeJob:
+    source: SourceModel
+    options: QuantizeOptions
+    allocator: BitAllocator
+    recipes: dict[Path, Recipe]  # by output
+    folder: Path  # the work folder
+    text: str  # to calibrate on
+    given_importance: Importance | None  # from --imatrix
+
+    @property
+    def uncalibrated(self) -> tuple[str, ...]:
+        return self.allocator.uncalibrated
 
     @property
     def rounds(self) -> bool:
-        return any(not goal.is_stock for goal in self.goals.values())
+        """Whether any output is rounded by edgekit, and not by llama.cpp."""
+        return any(not recipe.is_stock for recipe in self.recipes.values())
 
     @property
     def calibrates(self) -> bool:
-        # Q8_0 rounds every column alike.
-        needed = any(goal.file_type != "Q8_0" for goal in self.goals.values()) or self.settings.save_imatrix is not None
+        """Whether the calibration must run. Q8_0 needs none, since it weighs all columns alike."""
+        needed = (
+            any(recipe.file_type != "Q8_0" for recipe in self.recipes.values()) or self.options.save_imatrix is not None
+        )
         return needed and self.given_importance is None
 
     @property
     def calibration_name(self) -> str:
-        return self.settings.calibration.absolute().name if self.settings.calibration else "edgekit's own text"
+        return self.options.calibration.absolute().name if self.options.calibration else "edgekit's own text"
 
 
 @contextmanager
 def prepare(
-    source: str, output: Path, wishes: Sequence[Wish], settings: Settings, on_progress: OnProgress = unreported
-) -> Iterator[Job]:
-    """`source` is an unquantized GGUF, a checkpoint folder or a hub id. No weights are fetched yet."""
-    outputs = _outputs(output, list(dict.fromkeys(wishes)), source, settings)
-    folder = workfolder.beside(output)
-    text = texts.read_text(settings.calibration) if settings.calibration else texts.bundled_calibration()
+    reference: str,
+    output: Path,
+    targets: Sequence[Target],
+    options: QuantizeOptions,
+    on_progress: OnProgress = unreported,
+) -> Iterator[QuantizeJob]:
+    """Check the inputs and plan each output, without fetching any weights.
+
+    `reference` is an unquantized GGUF, a checkpoint folder or a hub id.
+    """
+    outputs = _name_outputs(output, list(dict.fromkeys(targets)), options)
+    folder = workfolder.path_for(output)
+    _check_paths(reference, list(outputs), folder, options)
+    text = texts.read_text(options.calibration) if options.calibration else texts.bundled_calibration()
     if texts.held_out() in text:
-        raise RefusedError(f"{settings.calibration} holds the text that files are scored on. Calibrate on another.")
-    with open_origin(source, on_progress) as origin, EngineProcess() as engine:
-        base = origin.outline
-        given = read_imatrix(settings.imatrix, base) if settings.imatrix else None
-        sizer = Sizer(base, lambda file_type: engine.call(StockLayout(base.path, file_type)))
+        raise RefusedError(f"{options.calibration} holds the text that files are scored on. Calibrate on another.")
+    with open_source_model(reference, on_progress) as source, EngineProcess() as engine, MemoryProbe() as probe:
+        base = source.header
+        given = read_imatrix(options.imatrix, base) if options.imatrix else None
         shape = read_shape(base)
-        blocks = len(shape.layers) // shape.loops
-        uncalibrated = tuple(tensor.name for tensor in sizer.matrices if not _will_be_known(tensor, blocks, given))
-        sizer.set_aside(uncalibrated)
-        goals = {path: sizer.goal(wish, fast=settings.fast) for path, wish in outputs.items()}
-        yield Job(origin, settings, sizer, goals, folder, text, given, uncalibrated)
+        is_calibrated = partial(_is_calibrated, blocks=len(shape.layers) // shape.loops, given=given)
+        allocator = BitAllocator(
+            base, lambda kind: engine.call(StockTensorTypes(base.path, kind)), is_calibrated, probe
+        )
+        recipes = {path: allocator.recipe(target, fast=options.fast) for path, target in outputs.items()}
+        yield QuantizeJob(source, options, allocator, recipes, folder, text, given)
 
 
-def _outputs(output: Path, wishes: Sequence[Wish], source: str, settings: Settings) -> dict[Path, Wish]:
-    if settings.imatrix and settings.save_imatrix:
+def _name_outputs(output: Path, targets: Sequence[Target], options: QuantizeOptions) -> dict[Path, Target]:
+    """Each target's file. With several targets, each one's label is added to the name."""
+    if options.imatrix and options.save_imatrix:
         raise RefusedError("With --imatrix there is no new importance matrix to save. Leave out one of the two.")
-    storage.check_output(output, overwrite=settings.overwrite or len(wishes) > 1)
+    storage.check_output(output, overwrite=options.overwrite or len(targets) > 1)
+    if len(targets) == 1:
+        return {output: targets[0]}
     stem = re.sub(r"\.gguf$", "", output.name, flags=re.IGNORECASE)
-    outputs = {output.with_name(f"{stem}-{wish.label}.gguf") if len(wishes) > 1 else output: wish for wish in wishes}
-    parts = map(Path, split.parts(str(storage.user_path(source))))
-    inputs = [path for path in (*parts, settings.calibration, settings.imatrix) if path]
-    taken = {path.resolve() for path in inputs}
-    for path in [*inputs, *filter(None, [settings.save_imatrix])]:
-        if path.resolve().is_relative_to(workfolder.beside(output).resolve()):
+    return {output.with_name(f"{stem}-{target.label}.gguf"): target for target in targets}
+
+
+def _check_paths(reference: str, outputs: Sequence[Path], folder: Path, options: QuantizeOptions) -> None:
+    """Refuse paths that would make the job overwrite or delete one of its own files."""
+    parts = map(Path, split.parts(str(storage.user_path(reference))))
+    inputs = [path for path in (*parts, options.calibration, options.imatrix) if path]
+    saved_imatrix = [options.save_imatrix] if options.save_imatrix else []
+    for path in [*inputs, *saved_imatrix]:
+        if path.resolve().is_relative_to(folder.resolve()):
             raise RefusedError(f"{path} is in this job's work folder, which is deleted. Keep it somewhere else.")
-    for path in [*outputs, *filter(None, [settings.save_imatrix])]:
-        storage.check_output(path, overwrite=settings.overwrite)
+    taken = {path.resolve() for path in inputs}
+    for path in [*outputs, *saved_imatrix]:
+        storage.check_output(path, overwrite=options.overwrite)
         if path.resolve() in taken:
             raise RefusedError(f"{path} is the source itself, or another file of this job. Choose another name.")
         taken.add(path.resolve())
-    return outputs
 
 
-def _will_be_known(tensor: Tensor, blocks: int, given: Importance | None) -> bool:
+def _is_calibrated(tensor: Tensor, blocks: int, given: Importance | None) -> bool:
+    """Whether this matrix's importance will be known, from the calibration or from the given importance matrix."""
     if tensor.name in EMBEDDINGS:
         return True
-    block = re.match(r"blk\.(\d+)\.", tensor.name)
-    runs = block is not None and int(block[1]) < blocks and len(tensor.shape) == 2
+    runs = tensor.block in range(blocks) and len(tensor.shape) == 2
     return runs and (given is None or tensor.name in given)

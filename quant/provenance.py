@@ -1,44 +1,30 @@
-"""What a quantized file records about itself."""
+"""The metadata that a quantized file records about itself: its source, recipe and licence."""
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 
 from gguf import GGML_QUANT_VERSION, LlamaFileType
 
 from edgekit.model import catalog
 from edgekit.model.header import Header
-from edgekit.quant.goals import Goal
-from edgekit.quant.job import Job
+from edgekit.quant.budget import Recipe
+from edgekit.quant.job import QuantizeJob
 from edgekit.quant.tensors import Metadata
 
 _RECIPE_VERSION = 1
-_LONGEST_NAME = 100  # bytes; all of the record has to fit in what the budget sets aside
+_MAX_NAME = 100  # bytes; all of the record has to fit in what the budget sets aside
 
 
-def record(job: Job, goal: Goal) -> Metadata:
-    base, settings = job.origin.outline, job.settings
-    recipe: dict[str, object] = {
-        "version": _RECIPE_VERSION,
-        "edgekit": version("edgekit"),
-        "for": _cut(goal.wish.label),
-    }
-    if goal.context:
-        recipe["context"] = goal.context
-    method = asdict(goal.method) | ({"feedback": False} if settings.imatrix else {})
-    recipe["method"] = ["stock"] if goal.is_stock else [name for name, used in method.items() if used]
-    if goal.file_type != "Q8_0":
-        if settings.imatrix:
-            recipe["imatrix"] = _cut(settings.imatrix.name)
-        if not (settings.imatrix and goal.is_stock):
-            recipe["calibration"] = _cut(job.calibration_name)
-            recipe["calibration_sha256"] = _digest(job.text)
+def record(job: QuantizeJob, recipe: Recipe) -> Metadata:
+    """The GGUF metadata that says what the file was made from, and how."""
+    base = job.source.header
     metadata: dict[str, str | int] = {
-        "general.file_type": LlamaFileType[f"MOSTLY_{goal.file_type}"],
+        "general.file_type": LlamaFileType[f"MOSTLY_{recipe.file_type}"],
         "general.quantization_version": GGML_QUANT_VERSION,
-        "edgekit.source": _cut(job.origin.label),
-        "edgekit.recipe": json.dumps(recipe, ensure_ascii=False),
+        "edgekit.source": _truncate(job.source.label),
+        "edgekit.recipe": json.dumps(_recipe_json(job, recipe), ensure_ascii=False),
     }
     if "general.license" not in base.metadata:
         entry = catalog.entry_for(base)
@@ -50,9 +36,29 @@ def was_calibrated_on(model: Header, text: str) -> bool:
     return _digest(text) in str(model.metadata.get("edgekit.recipe"))
 
 
+def _recipe_json(job: QuantizeJob, recipe: Recipe) -> dict[str, object]:
+    imatrix = job.options.imatrix
+    fields: dict[str, object] = {
+        "version": _RECIPE_VERSION,
+        "edgekit": version("edgekit"),
+        "for": _truncate(recipe.target.label),
+    }
+    if recipe.context:
+        fields["context"] = recipe.context
+    method = replace(recipe.method, feedback=False) if imatrix else recipe.method  # an imatrix holds no Hessian
+    fields["method"] = ["stock"] if recipe.is_stock else [name for name, used in asdict(method).items() if used]
+    if recipe.file_type != "Q8_0":
+        if imatrix:
+            fields["imatrix"] = _truncate(imatrix.name)
+        if not (imatrix and recipe.is_stock):
+            fields["calibration"] = _truncate(job.calibration_name)
+            fields["calibration_sha256"] = _digest(job.text)
+    return fields
+
+
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _cut(name: str) -> str:
-    return name.encode(errors="replace")[:_LONGEST_NAME].decode(errors="ignore")
+def _truncate(name: str) -> str:
+    return name.encode(errors="replace")[:_MAX_NAME].decode(errors="ignore")

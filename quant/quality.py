@@ -1,4 +1,4 @@
-"""How far a quantized model's predictions are from its base's."""
+"""Measure how far a quantized model's predictions are from its base's: KL divergence and perplexity."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.fitting import study_request
+from edgekit.engine.load_request import instrumented_load_request
+from edgekit.engine.logits import kl_divergences, log_probabilities
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import AllLogits, Tokenize
-from edgekit.engine.scores import kl_divergences, log_probabilities
-from edgekit.errors import RefusedError
 from edgekit.model.header import Header
 from edgekit.model.shape import read_shape
-from edgekit.progress import OnProgress, Progress, unreported
-from edgekit.quant.passages import LENGTH, start_token
+from edgekit.quant.chunks import LENGTH, start_token
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import OnProgress, Progress, unreported
 
-MOST_TOKENS = 32_768
+MAX_TOKENS = 32_768
 _BATCH = 64  # only this many tokens' scores are held at once
 
 
@@ -33,35 +33,37 @@ class Quality:
 
 
 def measure(models: Sequence[Header], base: Header, text: str, on_progress: OnProgress = unreported) -> list[Quality]:
-    """The base and the models read the text side by side, in windows of 512 tokens."""
+    """Score each model against the base. All read the text side by side, in windows of 512 tokens."""
     with ExitStack() as running:
         engines, tokenized = [], []
         for header in (base, *models):
-            engines.append(engine := running.enter_context(EngineProcess()))
-            loaded = engine.call(study_request(header, LENGTH, _BATCH))
-            tokenized.append(engine.call(Tokenize((text,)))[:MOST_TOKENS])
+            engine = running.enter_context(EngineProcess())
+            engines.append(engine)
+            loaded = engine.call(instrumented_load_request(header, LENGTH, _BATCH))
+            tokenized.append(engine.call(Tokenize((text,)))[:MAX_TOKENS])
             if tokenized[-1] != tokenized[0] or read_shape(header).vocabulary != read_shape(base).vocabulary:
                 raise RefusedError(
                     f"{header.path} and {base.path} have different vocabularies. Give the file that it was made from."
                 )
-        tokens, opening = tokenized[0], start_token(engine, loaded)
+        tokens, bos = tokenized[0], start_token(engine, loaded)
         scored: list[list[NDArray[np.float32]]] = [[] for _ in models]
-        step = LENGTH - len(opening)
+        step = LENGTH - len(bos)
         for start in range(0, len(tokens), step):
-            window = opening + tokens[start : start + step]
+            window = bos + tokens[start : start + step]
             for first in range(0, len(window) - 1, _BATCH):
                 on_progress(Progress("Scoring", start + first, len(tokens)))
-                following = window[first + 1 : first + 1 + _BATCH]
-                request = AllLogits(tuple(window[first : first + len(following)]), afresh=first == 0)
+                next_tokens = window[first + 1 : first + 1 + _BATCH]
+                request = AllLogits(tuple(window[first : first + len(next_tokens)]), clear_cache=first == 0)
                 expected = log_probabilities(engines[0].call(request))
                 for engine, batches in zip(engines[1:], scored, strict=True):
-                    batches.append(_compare(expected, log_probabilities(engine.call(request)), following))
+                    batches.append(_compare(expected, log_probabilities(engine.call(request)), next_tokens))
     on_progress(Progress("Scoring", len(tokens), len(tokens)))
     return [_summary(np.hstack(batches)) for batches in scored]
 
 
-def _compare(expected: NDArray[np.float32], found: NDArray[np.float32], following: list[int]) -> NDArray[np.float32]:
-    actual = np.arange(len(following)), following
+def _compare(expected: NDArray[np.float32], found: NDArray[np.float32], next_tokens: list[int]) -> NDArray[np.float32]:
+    """For each token: the KL divergence, whether the top tokens agree, and both models' log probability of it."""
+    actual = np.arange(len(next_tokens)), next_tokens
     agrees = expected.argmax(axis=1) == found.argmax(axis=1)
     return np.array([kl_divergences(expected, found), agrees, found[actual], expected[actual]], np.float32)
 

@@ -1,171 +1,195 @@
-"""Carry out a job: calibrate, measure, round, write, score. Each finished step is kept until the outputs exist."""
+"""Run a job: calibrate, measure sensitivity, round, write, score. Finished steps are kept, so a rerun resumes."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from edgekit import storage
-from edgekit.engine.engine import load_test
-from edgekit.engine.fitting import study_request
+from edgekit.engine.engine import smoke_test
+from edgekit.engine.load_request import instrumented_load_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Fallback, Importance, Quantize
-from edgekit.errors import EdgekitError, RefusedError
+from edgekit.model import reports
 from edgekit.model.header import Header, Tensor, read_header
 from edgekit.profiles.host import read_host
-from edgekit.progress import OnProgress, Progress, unreported
-from edgekit.quant import layout, passages, provenance, quality, sensitivity, texts, workfolder
+from edgekit.quant import allocation, chunks, provenance, quality, sensitivity, texts, workfolder
+from edgekit.quant.budget import QuantizeMethod, Recipe
 from edgekit.quant.calibrate import Calibration
 from edgekit.quant.forecast import forecast
-from edgekit.quant.goals import Goal, Method
 from edgekit.quant.imatrix import write_imatrix
-from edgekit.quant.job import EMBEDDINGS, Job
+from edgekit.quant.job import EMBEDDINGS, QuantizeJob
 from edgekit.quant.quality import Quality
-from edgekit.quant.rounding.workers import Rounding, round_all
+from edgekit.quant.rounding.workers import RoundingTask, round_all
 from edgekit.quant.tensors import write_copy
+from edgekit.system import storage
+from edgekit.system.errors import EdgekitError, RefusedError
+from edgekit.system.progress import OnProgress, Progress, unreported
+
+_IMATRIX_FILE = "imatrix.gguf"
 
 
 @dataclass(frozen=True)
-class Quantized:
+class QuantizeResult:
     header: Header
-    fallbacks: tuple[Fallback, ...]
-    quality: Quality | None
+    fallbacks: tuple[Fallback, ...]  # tensors whose width ruled out the wanted type
+    quality: Quality | None = None
 
 
 def quantize(
-    job: Job, on_progress: OnProgress = unreported, *, score: bool = True, keep_work: bool = False
-) -> list[Quantized]:
-    """With `keep_work`, a later job for the same output reuses the calibration."""
+    job: QuantizeJob, on_progress: OnProgress = unreported, *, score: bool = True, keep_work: bool = False
+) -> list[QuantizeResult]:
+    """Make the job's files. With `score`, also measure each one's quality and save its report.
+
+    With `keep_work`, a later job for the same output reuses the calibration.
+    """
     cores = read_host().cores
     storage.check_free_space(job.folder, forecast(job, cores).disk_bytes - workfolder.reusable_bytes(job.folder))
-    with workfolder.claimed(job.folder, _fingerprint(job)):
+    with workfolder.locked(job.folder, _fingerprint(job)):
         try:
-            run = _Run(job, cores, on_progress)
-            run.study()
-            made = run.write()
+            pipeline = _Pipeline(job, cores, on_progress)
+            pipeline.calibrate()
+            results = pipeline.write()
         except RefusedError:  # the source is unusable, so there is nothing to resume
             workfolder.remove(job.folder)
             raise
-        scores: Sequence[Quality | None] = [None] * len(made)
         if score:
-            finished = [read_header(path) for path, _ in made.values()]
-            scores = quality.measure(finished, run.base, texts.held_out(), on_progress)
-        moves = {output: path for output, (path, _) in made.items()}
-        for output in [*moves, *filter(None, [job.settings.save_imatrix])]:
-            try:
-                storage.check_output(output, overwrite=job.settings.overwrite)  # again, hours later
-            except RefusedError as error:
-                raise EdgekitError(str(error)) from None
-        if job.settings.save_imatrix:
-            storage.write_atomically(job.settings.save_imatrix, (job.folder / "imatrix.gguf").read_bytes())
-        for output, path in moves.items():
-            path.replace(output)
+            headers = [result.header for result in results]
+            scores = quality.measure(headers, pipeline.base, texts.held_out(), on_progress)
+            results = [replace(result, quality=found) for result, found in zip(results, scores, strict=True)]
+        results = _move_into_place(job, results)
         if not keep_work:
             workfolder.remove(job.folder)
-    return list(map(Quantized, map(read_header, made), (fallbacks for _, fallbacks in made.values()), scores))
+    for result in results:
+        if result.quality:
+            reports.save(result.header, asdict(result.quality), job.source.label, None)
+    return results
 
 
-def _fingerprint(job: Job) -> str:
-    digest = hashlib.sha256(f"{version('edgekit')} {job.origin.fingerprint()} {job.rounds} {job.text}".encode())
+def _move_into_place(job: QuantizeJob, results: Sequence[QuantizeResult]) -> list[QuantizeResult]:
+    """Move the finished files out of the work folder."""
+    save_imatrix = job.options.save_imatrix
+    for output in [*job.recipes, save_imatrix] if save_imatrix else job.recipes:
+        try:
+            storage.check_output(output, overwrite=job.options.overwrite)  # hours may have passed since `prepare`
+        except RefusedError as error:
+            raise EdgekitError(str(error)) from None
+    if save_imatrix:
+        storage.write_atomically(save_imatrix, (job.folder / _IMATRIX_FILE).read_bytes())
+    return [
+        replace(result, header=read_header(result.header.path.replace(output)))
+        for output, result in zip(job.recipes, results, strict=True)
+    ]
+
+
+def _fingerprint(job: QuantizeJob) -> str:
+    """A hash of all that the work folder's contents depend on."""
+    digest = hashlib.sha256(f"{version('edgekit')} {job.source.fingerprint()} {job.rounds} {job.text}".encode())
     for name, squares in (job.given_importance or {}).items():
         digest.update(name.encode() + squares.tobytes())
     return digest.hexdigest()
 
 
-class _Run:
-    def __init__(self, job: Job, cores: int, on_progress: OnProgress) -> None:
+class _Pipeline:
+    """The slow steps of a job, with the calibration results that they share."""
+
+    def __init__(self, job: QuantizeJob, cores: int, on_progress: OnProgress) -> None:
         self._job = job
         self._cores = cores
         self._on_progress = on_progress
-        self.base = job.origin.materialize(job.folder, on_progress)
+        self.base = job.source.materialize(job.folder, on_progress)
         self._importance: Importance = job.given_importance or {}
-        self._feedback: dict[str, Path] = {}
+        self._hessians: dict[str, Path] = {}
 
-    def study(self) -> None:
+    def calibrate(self) -> None:
+        """Collect each matrix's importance, Hessian and sensitivity, as far as the outputs need them."""
         job = self._job
         if not (job.calibrates or job.rounds):
             return
         calibration = Calibration(job.folder)
-        with EngineProcess() as engine:  # closed between its two uses, to free its memory
-            loaded = engine.call(study_request(self.base, passages.LENGTH, passages.LENGTH))
-            text = passages.cut(engine, loaded, self.base.chat_template, job.text)
+        with EngineProcess() as engine:  # closed before the Hessians are factored, to free its memory
+            loaded = engine.call(instrumented_load_request(self.base, chunks.LENGTH, chunks.LENGTH))
+            text = chunks.cut(engine, loaded, self.base.chat_template, job.text)
             if job.calibrates:
-                calibration.observe(engine, text.calibration, self._on_progress, keep_inputs=job.rounds)
+                calibration.collect(engine, text.calibration, self._on_progress, keep_inputs=job.rounds)
                 self._importance = calibration.importance()
-        if job.settings.save_imatrix:
-            saved = job.folder / "imatrix.gguf"
-            write_imatrix(saved, self._importance, job.calibration_name, len(text.calibration))
+        if job.options.save_imatrix:
+            write_imatrix(job.folder / _IMATRIX_FILE, self._importance, job.calibration_name, len(text.calibration))
         if job.rounds:
-            self._feedback = calibration.factor(self._on_progress) if job.calibrates else {}
+            if job.calibrates:
+                self._hessians = calibration.factor_hessians(self._on_progress)
             self._measure_sensitivity(text.probe)
 
-    def write(self) -> dict[Path, tuple[Path, tuple[Fallback, ...]]]:
-        """For each output: the finished file, still in the work folder, and its tensors that fell back."""
-        job, made = self._job, {}
-        roundings = {output: self._roundings(goal) for output, goal in job.goals.items() if not goal.is_stock}
-        round_all(
-            self.base, [r for each in roundings.values() for r in each], self._cores, "Rounding", self._on_progress
-        )
-        for number, (output, goal) in enumerate(job.goals.items()):
-            finished, metadata = job.folder / f"output-{number}.partial", provenance.record(job, goal)
-            with storage.atomic_output(finished) as partial:
-                if goal.is_stock:
-                    with storage.scratch_beside(finished, "partial.partial") as stock:
-                        fallbacks = self._write_stock(goal, stock)
-                        write_copy(read_header(stock), partial, metadata, {})
+    def write(self) -> list[QuantizeResult]:
+        """Write each output in the work folder, and check that it loads."""
+        job = self._job
+        tasks = {output: self._rounding_tasks(recipe) for output, recipe in job.recipes.items() if not recipe.is_stock}
+        round_all(self.base, list(chain(*tasks.values())), self._cores, "Rounding", self._on_progress)
+        results = []
+        for number, (output, recipe) in enumerate(job.recipes.items()):
+            path = job.folder / f"output-{number}.partial"  # a rerun deletes such files
+            with storage.atomic_output(path) as partial:
+                if recipe.is_stock:
+                    fallbacks = self._write_stock(recipe, partial)
                 else:
-                    write_copy(
-                        self.base, partial, metadata, {r.tensor.name: (r.type, r.output) for r in roundings[output]}
-                    )
-                    fallbacks = self._fallbacks(goal, roundings[output])
-            made[output] = finished, fallbacks
-        for number, (finished, _) in enumerate(made.values()):
-            self._on_progress(Progress("Load test", number, len(made)))
-            load_test(finished)
-        self._on_progress(Progress("Load test", len(made), len(made)))
-        return made
+                    fallbacks = self._write_rounded(recipe, tasks[output], partial)
+            results.append(QuantizeResult(read_header(path), fallbacks))
+        for number, result in enumerate(results):
+            self._on_progress(Progress("Load test", number, len(results)))
+            smoke_test(result.header.path)
+        self._on_progress(Progress("Load test", len(results), len(results)))
+        return results
 
-    def _measure_sensitivity(self, probe: passages.Tokens) -> None:
-        sizer = self._job.sizer
+    def _measure_sensitivity(self, probe: chunks.Tokens) -> None:
+        allocator = self._job.allocator
         trials = [
-            self._rounding(tensor, sensitivity.probe_type(tensor), Method())
-            for tensor in sizer.matrices
-            if (tensor.name in self._importance or tensor.name in EMBEDDINGS) and len(layout.possible_types(tensor)) > 1
+            self._rounding_task(tensor, sensitivity.probe_type(tensor), QuantizeMethod())
+            for tensor in allocator.matrices
+            if (tensor.name in self._importance or tensor.name in EMBEDDINGS)
+            and len(allocation.possible_types(tensor)) > 1
         ]
         round_all(self.base, trials, self._cores, "Trial rounding", self._on_progress)
         with EngineProcess() as engine:
-            engine.call(study_request(self.base, passages.LENGTH, len(probe)))
-            sizer.sensitivity = sensitivity.measure(engine, probe, trials, self._job.folder, self._on_progress)
+            engine.call(instrumented_load_request(self.base, chunks.LENGTH, len(probe)))
+            allocator.sensitivity = sensitivity.measure(engine, probe, trials, self._job.folder, self._on_progress)
 
-    def _roundings(self, goal: Goal) -> list[Rounding]:
-        types = self._job.sizer.layout_for(goal)
-        return [self._rounding(tensor, types[tensor.name], goal.method) for tensor in self._job.sizer.matrices]
+    def _rounding_tasks(self, recipe: Recipe) -> list[RoundingTask]:
+        types = self._job.allocator.layout_for(recipe)
+        return [
+            self._rounding_task(tensor, types[tensor.name], recipe.method) for tensor in self._job.allocator.matrices
+        ]
 
-    def _rounding(self, tensor: Tensor, kind: str, method: Method) -> Rounding:
-        name = tensor.name
+    def _rounding_task(self, tensor: Tensor, kind: str, method: QuantizeMethod) -> RoundingTask:
+        """Round with the most that is known of the tensor's inputs: their Hessian, their importance, or nothing."""
+        name, folder = tensor.name, self._job.folder
         if name not in self._importance or (name in EMBEDDINGS and not method.head):
-            return Rounding(
-                tensor, kind, np.ones(tensor.shape[0], np.float32), self._job.folder / f"{name}.{kind}.plain"
-            )
-        if method.feedback and name in self._feedback:
-            return Rounding(tensor, kind, self._feedback[name], self._job.folder / f"{name}.{kind}")
-        return Rounding(tensor, kind, self._importance[name], self._job.folder / f"{name}.{kind}.weighted")
+            return RoundingTask(tensor, kind, np.ones(tensor.shape[0], np.float32), folder / f"{name}.{kind}.plain")
+        if method.feedback and name in self._hessians:
+            return RoundingTask(tensor, kind, self._hessians[name], folder / f"{name}.{kind}")
+        return RoundingTask(tensor, kind, self._importance[name], folder / f"{name}.{kind}.weighted")
 
-    def _write_stock(self, goal: Goal, path: Path) -> tuple[Fallback, ...]:
-        importance = {name: squares for name, squares in self._importance.items() if name not in EMBEDDINGS}
-        overrides = self._job.sizer.overrides(goal.file_type)
-        used = {} if goal.file_type == "Q8_0" else importance
-        with EngineProcess() as engine:
-            request = Quantize(self.base.path, path, goal.file_type, used, overrides, self._cores)
-            return engine.call(request, self._on_progress)
+    def _write_stock(self, recipe: Recipe, path: Path) -> tuple[Fallback, ...]:
+        """Let llama.cpp quantize the model, then add edgekit's metadata."""
+        importance = {}
+        if recipe.file_type != "Q8_0":
+            importance = {name: squares for name, squares in self._importance.items() if name not in EMBEDDINGS}
+        overrides = self._job.allocator.overrides(recipe.file_type)
+        with storage.scratch_beside(path, "partial") as stock:
+            with EngineProcess() as engine:
+                request = Quantize(self.base.path, stock, recipe.file_type, importance, overrides, self._cores)
+                fallbacks = engine.call(request, self._on_progress)
+            write_copy(read_header(stock), path, provenance.record(self._job, recipe), {})
+        return fallbacks
 
-    def _fallbacks(self, goal: Goal, roundings: Sequence[Rounding]) -> tuple[Fallback, ...]:
-        """Matrices whose width rules out the types with large blocks."""
+    def _write_rounded(self, recipe: Recipe, tasks: Sequence[RoundingTask], path: Path) -> tuple[Fallback, ...]:
+        """Assemble the file from tensors that are already rounded."""
+        rounded = {task.tensor.name: (task.type, task.output) for task in tasks}
+        write_copy(self.base, path, provenance.record(self._job, recipe), rounded)
         return tuple(
-            Fallback(r.tensor.name, r.tensor.shape[0], layout.WIDE_BLOCK, goal.file_type, r.type)
-            for r in roundings
-            if r.tensor.shape[0] % layout.WIDE_BLOCK
+            Fallback(task.tensor.name, task.tensor.shape[0], allocation.WIDE_BLOCK, recipe.file_type, task.type)
+            for task in tasks
+            if task.tensor.shape[0] % allocation.WIDE_BLOCK
         )

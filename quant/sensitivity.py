@@ -4,30 +4,32 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import Probe
+from edgekit.engine.protocol import MeasureSensitivity
 from edgekit.model.header import Tensor
-from edgekit.progress import OnProgress, Progress
-from edgekit.quant import layout
-from edgekit.quant.passages import Tokens
-from edgekit.quant.rounding.workers import Rounding
+from edgekit.quant import allocation
+from edgekit.quant.chunks import Tokens
+from edgekit.quant.rounding.workers import RoundingTask
 from edgekit.quant.workfolder import load_json, save_json
+from edgekit.system.progress import OnProgress, Progress
 
 
 def probe_type(tensor: Tensor) -> str:
-    """Quick to make, and coarse enough for its effect to stand clear of the arithmetic's noise."""
-    return "Q3_K" if tensor.shape[0] % layout.WIDE_BLOCK == 0 else layout.possible_types(tensor)[0]
+    """A type that is quick to make, and coarse enough for its effect to stand clear of floating-point noise."""
+    return "Q3_K" if tensor.shape[0] % allocation.WIDE_BLOCK == 0 else allocation.possible_types(tensor)[0]
 
 
 def measure(
-    engine: EngineProcess, tokens: Tokens, roundings: Sequence[Rounding], folder: Path, on_progress: OnProgress
+    engine: EngineProcess, tokens: Tokens, tasks: Sequence[RoundingTask], folder: Path, on_progress: OnProgress
 ) -> dict[str, float]:
-    """KL divergence for a unit of rounding error."""
-    record = folder / "divergences.json"
-    divergences: dict[str, float] = load_json(record, {})
-    for job in roundings:
-        if job.tensor.name not in divergences:
-            on_progress(Progress("Measuring sensitivity", len(divergences), len(roundings)))
-            divergences[job.tensor.name] = engine.call(Probe(tokens, job.tensor.name, job.type, job.output))
-            save_json(record, divergences)
-    on_progress(Progress("Measuring sensitivity", len(roundings), len(roundings)))
-    return {job.tensor.name: divergences[job.tensor.name] / layout.ERRORS[job.type] for job in roundings}
+    """Each matrix's KL divergence per unit of rounding error. Results are saved as they come."""
+    saved = folder / "divergences.json"
+    divergences: dict[str, float] = load_json(saved, {})
+    for task in tasks:
+        if task.tensor.name not in divergences:
+            on_progress(Progress("Measuring sensitivity", len(divergences), len(tasks)))
+            divergences[task.tensor.name] = engine.call(
+                MeasureSensitivity(tokens, task.tensor.name, task.type, task.output)
+            )
+            save_json(saved, divergences)
+    on_progress(Progress("Measuring sensitivity", len(tasks), len(tasks)))
+    return {task.tensor.name: divergences[task.tensor.name] / allocation.ERRORS[task.type] for task in tasks}

@@ -11,31 +11,26 @@ import numpy as np
 from gguf import GGMLQuantizationType, GGUFValueType
 from numpy.typing import NDArray
 
-from edgekit.model.header import Header, Part, Tensor
+from edgekit.model.header import Header, Part, Tensor, stored_bytes
 
-Layout = Mapping[str, str]  # the type of each tensor that is quantized
+TensorTypes = Mapping[str, str]  # the type of each tensor that is quantized
 Metadata = Mapping[str, str | int]
 
 _ALIGNMENT = 32
 _COPY_BYTES = 2**24
-_OF_THE_SOURCE = ("general.alignment", "split.no", "split.count", "split.tensors.count")  # untrue of a copy
-
-
-def stored_bytes(tensor: Tensor, kind: str) -> int:
-    block, block_bytes = gguf.GGML_QUANT_SIZES[GGMLQuantizationType[kind]]
-    return tensor.elements // block * block_bytes
+_DROPPED_KEYS = ("general.alignment", "split.no", "split.count", "split.tensors.count")  # untrue of a copy
 
 
 def padded(size: int) -> int:
     return size + -size % _ALIGNMENT
 
 
-def with_layout(base: Header, layout: Layout) -> Header:
-    """The tensors as they will be. `file_bytes` leaves out the metadata that is added."""
+def with_layout(base: Header, layout: TensorTypes) -> Header:
+    """The header with each tensor's new type, size and offset. `file_bytes` leaves out added metadata."""
     tensors, offset = [], 0
     for tensor in base.tensors:
         kind = layout.get(tensor.name, tensor.type)
-        tensors.append(replace(tensor, type=kind, offset=offset, size=stored_bytes(tensor, kind), part=0))
+        tensors.append(replace(tensor, type=kind, offset=offset, size=stored_bytes(tensor.elements, kind), part=0))
         offset += padded(tensors[-1].size)
     return replace(base, tensors=tuple(tensors), file_bytes=base.data_start + offset, later_parts=())
 
@@ -48,8 +43,11 @@ def read_rows(part: Part, tensor: Tensor, rows: range) -> NDArray[np.float32]:
 
 
 def write_copy(base: Header, output: Path, metadata: Metadata, rounded: Mapping[str, tuple[str, Path]]) -> None:
-    """`rounded` gives the type and the file of each tensor to replace. All else is copied byte for byte."""
-    kept = [span for key, span in base.spans.items() if key not in metadata and key not in _OF_THE_SOURCE]
+    """Write the model as one file, with this metadata added and the `rounded` tensors replaced.
+
+    `rounded` gives each one's type and the file of its bytes. All else is copied byte for byte.
+    """
+    kept = [span for key, span in base.spans.items() if key not in metadata and key not in _DROPPED_KEYS]
     planned = with_layout(base, {name: kind for name, (kind, _) in rounded.items()}).tensors
     with output.open("wb") as file:
 
@@ -65,10 +63,10 @@ def write_copy(base: Header, output: Path, metadata: Metadata, rounded: Mapping[
         file.write(b"GGUF" + struct.pack("<IQQ", gguf.GGUF_VERSION, len(planned), len(kept) + len(metadata)))
         for span in kept:
             copy(base.path, span.start, span.stop - span.start)
-        file.writelines(map(_entry, metadata, metadata.values()))
+        file.writelines(map(_encode_entry, metadata, metadata.values()))
         for tensor in planned:
             numbers = len(tensor.shape), *tensor.shape, GGMLQuantizationType[tensor.type], tensor.offset
-            file.write(_string(tensor.name) + struct.pack(f"<I{len(tensor.shape)}QIQ", *numbers))
+            file.write(_encode_string(tensor.name) + struct.pack(f"<I{len(tensor.shape)}QIQ", *numbers))
         for tensor in base.tensors:
             pad()
             if tensor.name in rounded:
@@ -80,12 +78,12 @@ def write_copy(base: Header, output: Path, metadata: Metadata, rounded: Mapping[
         pad()
 
 
-def _entry(key: str, value: str | int) -> bytes:
+def _encode_entry(key: str, value: str | int) -> bytes:
     if isinstance(value, str):
-        return _string(key) + struct.pack("<I", GGUFValueType.STRING) + _string(value)
-    return _string(key) + struct.pack("<II", GGUFValueType.UINT32, value)
+        return _encode_string(key) + struct.pack("<I", GGUFValueType.STRING) + _encode_string(value)
+    return _encode_string(key) + struct.pack("<II", GGUFValueType.UINT32, value)
 
 
-def _string(text: str) -> bytes:
+def _encode_string(text: str) -> bytes:
     data = text.encode(errors="replace")
     return struct.pack("<Q", len(data)) + data

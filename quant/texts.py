@@ -5,14 +5,14 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from edgekit.errors import RefusedError
 from edgekit.model import textonly
+from edgekit.system.errors import RefusedError
 from edgekit.workspace.listing import check_repository, list_files
 
-_LARGEST_BYTES = 4_000_000
-_FEWEST_CHARACTERS = 500
+_MAX_BYTES = 4_000_000
+_MIN_CHARACTERS = 500
 _CHARACTERS_FROM_A_FILE = 4000
-_MOST_FILES = 200
+_MAX_FILES = 200
 _GENERATED = (".lock", "-lock.json", "-lock.yaml", ".sum", ".min.js", ".map", ".svg")
 
 
@@ -22,25 +22,25 @@ def bundled_calibration() -> str:
 
 
 def held_out() -> str:
-    """Never used to calibrate."""
+    """The text that files are scored on. It is never used to calibrate."""
     return files(__package__).joinpath("calibration/held_out/text.txt").read_text(encoding="utf-8")
 
 
 def read_text(path: Path) -> str:
     """A UTF-8 file, or a sample of a project's files."""
-    text = "\n".join(_project_sample(path)) if path.is_dir() else _file(path)
-    if len(text.strip()) < _FEWEST_CHARACTERS:
+    text = "\n".join(_project_sample(path)) if path.is_dir() else _read_file(path)
+    if len(text.strip()) < _MIN_CHARACTERS:
         raise RefusedError(
-            f"{path} is empty or too short: it needs at least {_FEWEST_CHARACTERS} characters, and 50,000 is better. "
+            f"{path} is empty or too short: it needs at least {_MIN_CHARACTERS} characters, and 50,000 is better. "
             "Give more text like what the model will read."
         )
     return text
 
 
-def _file(path: Path) -> str:
+def _read_file(path: Path) -> str:
     if not path.is_file():
         raise RefusedError(f"{path} does not exist. Give a UTF-8 text file or a project's folder.")
-    if path.stat().st_size > _LARGEST_BYTES:
+    if path.stat().st_size > _MAX_BYTES:
         raise RefusedError(f"{path} is over 4 MB, far more than is used. Give a sample of it.")
     textonly.check_not_media(path, path.read_bytes())
     try:
@@ -55,7 +55,7 @@ def _file(path: Path) -> str:
 def _project_sample(folder: Path) -> Iterator[str]:
     project = check_repository(folder)
     names = sorted(name for name in list_files(project) if not name.endswith(_GENERATED))
-    for name in names[:: 1 + len(names) // _MOST_FILES]:
+    for name in names[:: 1 + len(names) // _MAX_FILES]:
         if not (project / name).is_symlink():
             with suppress(RefusedError):  # a project holds images and data, too
-                yield _file(project / name)[:_CHARACTERS_FROM_A_FILE]
+                yield _read_file(project / name)[:_CHARACTERS_FROM_A_FILE]

@@ -1,56 +1,55 @@
 """The folder beside the output that holds each finished step, so that a rerun resumes."""
 
-import fcntl
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit import storage
-from edgekit.errors import RefusedError
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
 _MARKER = "edgekit-work.json"
+_LOCK = "edgekit-work.lock"
 _FORMAT_VERSION = 1
 
 
-def beside(output: Path) -> Path:
+def path_for(output: Path) -> Path:
+    """The output's work folder. Refuses if something of the user's has that name."""
     folder = output.absolute().with_name(f"{output.name}.work")
-    if folder.exists() and not (folder / _MARKER).is_file() and (folder.is_file() or any(folder.iterdir())):
+    is_ours = (folder / _MARKER).is_file() or (folder / _LOCK).is_file()
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
         raise RefusedError(f"{folder} is in the way of edgekit's work folder. Move it, or choose another output name.")
     return folder
 
 
 def reusable_bytes(folder: Path) -> int:
-    """What an earlier run has put there: it is either kept or freed."""
+    """The size of what an earlier run left there, all of which is either reused or freed."""
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 @contextmanager
-def claimed(folder: Path, fingerprint: str) -> Iterator[None]:
+def locked(folder: Path, fingerprint: str) -> Iterator[None]:
     """Lock the folder, and empty it unless it was filled from the same inputs."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = os.open(folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise RefusedError(f"Another edgekit is working in {folder}. Wait for it, or stop it.") from None
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise RefusedError(f"Another edgekit is working in {folder}. Wait for it, or stop it.") from None
+    with held:
         marker, record = folder / _MARKER, json.dumps({"version": _FORMAT_VERSION, "inputs": fingerprint}).encode()
         same = marker.exists() and marker.read_bytes() == record
         for path in folder.iterdir():
-            if path != marker and (not same or path.name.endswith(".partial")):
+            if path.name not in (_MARKER, _LOCK) and (not same or path.name.endswith(".partial")):
                 path.unlink()
         marker.write_bytes(record)
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # or it would join a project's calibration text
         yield
-    finally:
-        os.close(lock)
 
 
 def remove(folder: Path) -> None:

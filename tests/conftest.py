@@ -2,22 +2,27 @@ import itertools
 import os
 import shutil
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import hypothesis
 import pytest
 
-from edgekit.errors import EdgekitError
 from edgekit.model import hub
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
-from edgekit.progress import unreported
+from edgekit.profiles.layout import Overrides
 from edgekit.quant.convert import convert
 from edgekit.sandbox import docker_engine
+from edgekit.session.options import SessionOptions
+from edgekit.system.errors import EdgekitError
+from edgekit.system.progress import unreported
 from tests import peer
+from tests.agent.support import watched_session
+from tests.slow import is_slow, uses_docker
+from tests.standins.backend import ScriptedBackend, ScriptedLoader
 from tests.standins.image import BASE_IMAGE, import_base_image
 from tests.standins.parrot import write_parrot
-from tests.standins.twin import SHAPES, Type, write_twin
+from tests.standins.twin import SHAPES, Shape, Type, write_twin
 from tests.support import FIX_SCRIPT, NO_DOCKER, PROJECT, SMOLLM2, commit_all
 
 hypothesis.settings.register_profile(
@@ -30,14 +35,12 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_THREAD_LIMIT"] = "1"  # ggml's threads spin while they wait, which on shared cores costs tenfold
 
 
-def _uses_docker(item):
-    return "docker" in item.fixturenames or (hasattr(item, "callspec") and item.callspec.params.get("kind") == "docker")
-
-
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups, and -m the marks
 def pytest_collection_modifyitems(items):
     for item in items:  # a file shares its fixtures, and Docker's tests count one engine's containers
-        item.add_marker(pytest.mark.xdist_group("docker" if _uses_docker(item) else item.module.__name__))
+        item.add_marker(pytest.mark.xdist_group("docker" if uses_docker(item) else item.module.__name__))
+        if is_slow(item):
+            item.add_marker(pytest.mark.slow)
     for marker, platform in {"bubblewrap": "linux", "seatbelt": "darwin"}.items():
         for item in items:
             if item.get_closest_marker(marker) and sys.platform != platform:
@@ -149,3 +152,47 @@ def repository(tmp_path):
     shutil.copytree(PROJECT / "docs" / "sample", folder)
     commit_all(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def header_only(tmp_path_factory):
+    """A model file for the scripted backend, which reads only its header."""
+    path = tmp_path_factory.mktemp("scripted") / "scripted.gguf"
+    write_twin(path, Shape("qwen3", 1, 256, 256, 1, 1, 256, 512), Type.Q4_K, Type.Q4_K, "{{ messages }}")
+    return path
+
+
+@pytest.fixture
+def scripted_session(header_only, repository):
+    """A session with no engine. It gains `do(task, *turns)`, which plays the whole script and gives all events."""
+
+    @contextmanager
+    def opened(context=16_384, approve=None, supports_tools=True, model=header_only, **chosen):
+        backend = ScriptedBackend(supports_tools=supports_tools)
+        options = SessionOptions(
+            **{"repository": repository, "sandbox": "none", "test": "", "overrides": Overrides(context)} | chosen
+        )
+        with watched_session(model, options, approve, loader=ScriptedLoader(backend)) as session:
+
+            def do(task, *turns):
+                backend.turns = list(turns)
+                stream = list(session.ask(task))
+                assert backend.turns == [], stream[-1]
+                return stream
+
+            session.do = do
+            yield session
+
+    return opened
+
+
+@pytest.fixture
+def scripted_model(header_only, monkeypatch):
+    """Like `parrot`, but with no engine, for commands that run in this process. A resume goes on with the turns."""
+
+    def make(turns):
+        loader = ScriptedLoader(ScriptedBackend(turns))
+        monkeypatch.setattr("edgekit.session.session.LocalLoader", lambda: loader)
+        return header_only
+
+    return make

@@ -8,6 +8,8 @@ from pathlib import Path
 import gguf
 import numpy as np
 
+from edgekit.engine.memory_probe import MemoryProbe
+from edgekit.profiles import confirm
 from tests.standins.parrot import turn, xml_call
 
 PROJECT = Path(__file__).resolve().parent.parent
@@ -70,3 +72,8 @@ def finish_gguf(writer):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def plan_here(header, overrides):
+    with MemoryProbe() as probe:
+        return confirm.plan_here(probe, header, overrides)

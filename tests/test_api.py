@@ -22,6 +22,7 @@ def run_example(source, scratch, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_manuals_first_example_quantizes_and_plans(tmp_path):
     checkpoints.save_dense(tmp_path / "checkpoint", num_hidden_layers=1)
     printed = dict(line.split(": ") for line in run_example(QUANTIZING, tmp_path, tmp_path).splitlines())
@@ -32,8 +33,9 @@ def test_the_manuals_first_example_quantizes_and_plans(tmp_path):
     assert read_header(tmp_path / "small.gguf").file_bytes < base.stat().st_size / 2
 
 
+@pytest.mark.slow
 def test_the_manuals_second_example_fixes_the_sample(fixing_parrot, repository, tmp_path):
-    store.remember(fixing_parrot)
+    store.set_default(fixing_parrot)
     printed = run_example(FIXING, tmp_path, repository)
 
     assert "Edit\n" in printed
@@ -48,6 +50,16 @@ def test_a_stopped_task_changes_nothing(fixing_parrot, repository):
         *_, done = agent.ask("Fix it", stop)
         assert (done["reason"], agent.patch) == ("cancelled", b"")
     assert git(repository, "status", "--porcelain") == b""
+
+
+def test_warnings_from_loading_follow_the_start(scripted_model, repository):
+    (repository / "AGENTS.md").write_bytes(b"caf\xe9")
+    with api.Agent(scripted_model(["Done.", "Done."]), repository, test="", context=8192) as agent:
+        first, second = list(agent.ask("Go.")), list(agent.ask("Again."))
+    warnings = [event["text"] for event in first if event["type"] == "warning"]
+    assert first[0]["type"] == "start"
+    assert "AGENTS.md was not read, because it is not UTF-8. Save it as UTF-8 text." in warnings
+    assert "warning" not in {event["type"] for event in second}
 
 
 @pytest.mark.parametrize(

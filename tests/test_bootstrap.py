@@ -17,7 +17,7 @@ VULKAN = {"vulkaninfo": "echo 'deviceType = PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU'
 def programs(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Linux")
     monkeypatch.setenv("PATH", str(tmp_path))
-    for name in ("CXX", "CMAKE_ARGS"):
+    for name in ("CXX", "CXXFLAGS", "CMAKE_ARGS"):
         monkeypatch.delenv(name, raising=False)
 
     def install(scripts, folder=tmp_path):
@@ -34,7 +34,7 @@ def setup(tmp_path, programs):
     """Runs setup, and returns the arguments of each pip call that it made."""
     shutil.copy(PROJECT / "pyproject.toml", tmp_path)
     log = tmp_path / "calls"
-    programs({"pip": "", "python": f'echo "$CMAKE_ARGS $*" >> {log}'}, tmp_path / ".venv/bin")
+    programs({"pip": "", "python": f'echo "$CXXFLAGS $CMAKE_ARGS $*" >> {log}'}, tmp_path / ".venv/bin")
 
     def run(*arguments):
         log.write_text("")
@@ -82,6 +82,12 @@ def test_the_engine_is_built_once_and_again_only_on_request(setup, programs, tmp
     assert json.loads((tmp_path / ".venv/edgekit-setup.json").read_text())["built_from"] == "cuda"
 
 
+@pytest.mark.parametrize("macro", ["__AMX_TILE__", "__AVX2__"])
+def test_amx_is_left_out_where_the_compiler_would_use_it(setup, programs, macro):
+    programs({"c++": f"echo '#define {macro} 1'"})
+    assert ("-mno-amx-tile" in setup()[0]) == (macro == "__AMX_TILE__")
+
+
 def test_a_prebuilt_wheel_needs_no_compiler(setup):
     assert "--only-binary llama-cpp-python --find-links wheels" in setup("--wheels", "wheels")[0]
     assert setup() == []
@@ -93,3 +99,9 @@ def test_a_failed_build_shows_its_log_and_is_tried_again(setup, programs, tmp_pa
     for _ in range(2):
         with pytest.raises(SystemExit, match="error: no space"):
             setup()
+
+
+def test_a_mac_is_not_told_that_it_lacks_a_sandbox(monkeypatch):
+    monkeypatch.setattr(bootstrap.platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(bootstrap.shutil, "which", lambda name: "/usr/bin/git" if name == "git" else None)
+    assert list(bootstrap.missing_programs()) == []

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit import config
 from edgekit.cli import agent, defaults
-from edgekit.display import GIB
-from edgekit.errors import RefusedError
 from edgekit.model import store
 from edgekit.sandbox.settings import read_settings
+from edgekit.system import config
+from edgekit.system.display import GIB
+from edgekit.system.errors import RefusedError
 from tests.inprocess import call, hub_cache  # noqa: F401 (a fixture)
 from tests.support import PROJECT, edgekit, json_lines
 
@@ -27,16 +27,24 @@ def options_of(monkeypatch, fixing_parrot, repository):
     def read(*flags):
         seen = []
 
-        def stop(_model, options, _on_progress):
+        def stop(_model, options, _on_event):
             seen.append(options)
             raise RefusedError("far enough")
 
-        monkeypatch.setattr("edgekit.agent.session.Session", stop)
+        monkeypatch.setattr("edgekit.ops.agent.open_session", stop)
         done = call("run", "Hi", "--model", fixing_parrot, "--repo", repository, *flags)
         assert seen, done.stderr
         return seen[0]
 
     return read
+
+
+def test_a_command_reads_the_file_once(scripted_model, repository, monkeypatch):
+    config.config_file().write_text("[engine]\nctx = 8192\n")
+    reads, parse = [], config.tomllib.loads
+    monkeypatch.setattr(config.tomllib, "loads", lambda text: reads.append(text) or parse(text))
+    done = call("run", "Hi", "--model", scripted_model(["Done."]), "--repo", repository, "--sandbox", "none")
+    assert (done.exit_code, reads.count("[engine]\nctx = 8192\n")) == (0, 1)
 
 
 def test_every_key_has_its_flag():
@@ -55,8 +63,13 @@ def test_flags_over_environment_over_file(options_of, monkeypatch, encoding, new
     }.items():
         monkeypatch.setenv(f"EDGEKIT_{name}", value)
     options = options_of("--ctx", 4096)
-    assert (options.pins.context, options.pins.threads, options.pins.ubatch) == (4096, 2, 64)
-    assert (options.pins.kv_type, options.reserve, options.speculate, options.thinking) == ("q8_0", GIB, False, True)
+    assert (options.overrides.context, options.overrides.threads, options.overrides.ubatch) == (4096, 2, 64)
+    assert (options.overrides.kv_type, options.reserve, options.speculate, options.thinking) == (
+        "q8_0",
+        GIB,
+        False,
+        True,
+    )
     assert options_of("--speculate").speculate
     shown = json.loads(call("config", "--json").stdout)["settings"]
     assert (shown["engine.ctx"]["source"], shown["engine.ubatch"]["value"]) == ("EDGEKIT_ENGINE_CTX", 64)
@@ -86,7 +99,7 @@ def test_the_settings_apply_to_a_plan_for_this_machine_only(fixing_parrot):
 
 
 def test_the_model_comes_from_the_environment_then_the_file_then_the_last_choice(home, fixing_parrot, monkeypatch):
-    store.remember(fixing_parrot)
+    store.set_default(fixing_parrot)
     beside = shutil.copy(fixing_parrot, home / "mon modèle.gguf")
     config.config_file().write_text('model = "mon modèle.gguf"', "utf-8")
     assert store.resolve(None) == beside

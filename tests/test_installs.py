@@ -10,7 +10,7 @@ import venv
 
 import pytest
 
-from edgekit.evaluation.task import BUNDLED, find_tasks
+from edgekit.evaluation.task import TIERS, find_tasks
 from tests.support import PROJECT, commit_all, sample_passes
 
 SOURCES = ("edgekit", "profiles", "quant", "tui")
@@ -34,11 +34,13 @@ def test_every_package_is_listed_for_the_wheel():
         ".".join(path.parent.relative_to(PROJECT).parts).removeprefix("edgekit.")
         for source in SOURCES
         for path in (PROJECT / source).rglob("*")
-        if path.suffix in (".py", ".txt", ".toml", ".tcss") and not path.is_relative_to(BUNDLED)  # those are data
+        if path.suffix in (".py", ".txt", ".toml", ".tcss")
+        and not any(map(path.is_relative_to, TIERS.values()))  # data
     }
     assert {name.removeprefix("edgekit.") for name in listed} == found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_runs_the_agent(way, tmp_path, fixing_parrot, repository):
     source, environment = tmp_path / "source", tmp_path / "environment"
@@ -69,8 +71,9 @@ def test_an_install_runs_the_agent(way, tmp_path, fixing_parrot, repository):
     run(environment / "bin/edgekit", "run", "Fix the test.", *options, cwd=repository, env=variables)
     assert sample_passes(repository)
 
-    installed = find_tasks(packages / "edgekit/evaluation/tasks")
-    assert [task.digest for task in installed] == [task.digest for task in find_tasks(BUNDLED)]
+    for tier in TIERS.values():
+        installed = find_tasks(packages / "edgekit/evaluation" / tier.name)
+        assert [task.digest for task in installed] == [task.digest for task in find_tasks(tier)]
     # An active environment is shown to commands, and this one holds the hidden tests.
     variables["VIRTUAL_ENV"] = str(environment)
     run(environment / "bin/edgekit", "eval", "--check", "--only", "19-*", cwd=repository, env=variables)

@@ -2,10 +2,11 @@ import re
 
 import pytest
 
-from tests import reference
+from tests.reference import commands, schemas
 from tests.support import PROJECT
 
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted(PROJECT.glob("docs/*.md"))]
+PAGES += sorted(PROJECT.glob("docs/guides/*.md"))
 
 
 def anchors(page):
@@ -13,8 +14,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_command_reference_is_current():
-    assert reference.PAGE.read_text("utf-8") == reference.page(), "Run: python -m tests.reference"
+@pytest.mark.parametrize("generated", [commands, schemas], ids=lambda module: module.PAGE.name)
+def test_the_generated_pages_are_current(generated):
+    assert generated.PAGE.read_text("utf-8") == generated.page(), "Run: python -m tests.reference"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -25,4 +27,18 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_names_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in PAGES[0].read_text("utf-8")] == []
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(PROJECT)}" not in readme] == []
+
+
+def test_the_pages_that_messages_and_comments_name_exist():
+    sources = [path for folder in ("edgekit", "profiles", "quant", "tui") for path in (PROJECT / folder).rglob("*.py")]
+    named = {name for path in sources for name in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))}
+    assert named
+    assert [name for name in named if not (PROJECT / name).exists()] == []
+
+
+def test_the_files_that_contributing_names_exist():
+    named = re.findall(r"`([\w.]+/[\w./]*)`", (PROJECT / "CONTRIBUTING.md").read_text("utf-8"))
+    assert named
+    assert [name for name in named if not (PROJECT / name).exists()] == []

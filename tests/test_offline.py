@@ -50,6 +50,7 @@ OFFLINE = {
     "sessions export": "last",
     "sessions delete": "last --force",
     "explore": "Where? --model ../explorer.gguf --ctx 8192",
+    "ask": "Where? --model ../explorer.gguf --ctx 8192 --no-think",
     "tui": "--ctx 8192",
     "bench": "{} --quick --repeats 1 --ctx 1024 --chart ../chart.svg",
     "convert": "../checkpoint -o ../f16.gguf",
@@ -64,6 +65,7 @@ OFFLINE = {
 IPV6_PROBE = re.compile(r'socket\(AF_INET6, .* = (\d+)\nbind\(\1, .*htons\(0\).*"::1".*\n')
 
 
+@pytest.mark.slow
 def test_a_laptop_with_only_python_and_no_route_installs_a_bundle_and_makes_a_patch(
     tmp_path, fixing_parrot, repository
 ):
@@ -109,6 +111,7 @@ def test_every_command_is_a_download_or_is_watched():
     assert set(names_of(commands)) == DOWNLOADS | set(OFFLINE)
 
 
+@pytest.mark.slow
 def test_no_command_but_a_download_opens_an_internet_socket(tmp_path, fixing_parrot, parrot, repository):
     parrot(["See.\n<final_answer>\nstats.py:2-3\n</final_answer>"]).rename(tmp_path / "explorer.gguf")
     parrot([turn("Now.", xml_call("Bash", command="touch new")), turn("Good.", "Done.")]).rename(

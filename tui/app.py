@@ -12,16 +12,16 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from edgekit.agent.options import Options
-from edgekit.display import printable
-from edgekit.errors import EdgekitError, RefusedError
+from edgekit.session.options import SessionOptions
+from edgekit.system.display import printable
+from edgekit.system.errors import EdgekitError, RefusedError
 from edgekit.tui import commands, theme
-from edgekit.tui.backend import Backend
 from edgekit.tui.chat import ChatScreen
 from edgekit.tui.dialogs import HelpScreen
+from edgekit.tui.session_thread import SessionThread
 
 if TYPE_CHECKING:
-    from edgekit.agent.session import Session
+    from edgekit.ops.agent import Loader, Session
     from edgekit.tui.flows.dispatch import Flows
 
 _SECOND_PRESS_SECONDS = 3
@@ -35,15 +35,15 @@ class EdgekitApp(App[EdgekitError]):
     CSS_PATH = "edgekit.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "ask_to_quit", priority=True)]
 
-    def __init__(self, model: Path | None, options: Options) -> None:
+    def __init__(self, model: Path | None, options: SessionOptions, loader: "Loader | None" = None) -> None:
         super().__init__()
         self.ansi_theme_dark, self.ansi_theme_light = theme.DARK_SHADES, theme.LIGHT_SHADES
         self.register_theme(theme.DARK)
         self.register_theme(theme.LIGHT)
         self.theme = theme.chosen_theme().name
         self._model = model
-        self.backend = Backend(options)
-        self.chat = ChatScreen(self.backend, self._carry_out)
+        self.thread = SessionThread(options, loader)
+        self.chat = ChatScreen(self.thread, self._dispatch)
         self.chat.busy = True
         self._quit_until = 0.0
 
@@ -56,12 +56,12 @@ class EdgekitApp(App[EdgekitError]):
 
     def close_sessions(self) -> list["Session"]:
         """Gives all that were open, the latest last."""
-        self.backend.close()
-        return [*self.backend.left, *filter(None, [self.backend.session])]
+        self.thread.close()
+        return [*self.thread.left, *filter(None, [self.thread.session])]
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for command in commands.COMMANDS:
-            start = partial(self.chat.prompt.give_back, f"/{command.name} ")
+            start = partial(self.chat.prompt.restore_text, f"/{command.name} ")
             run = start if command.needs_argument else partial(self.chat.action_submit, f"/{command.name}")
             yield SystemCommand(f"/{command.name}", command.does, run)
 
@@ -86,14 +86,14 @@ class EdgekitApp(App[EdgekitError]):
         return flows
 
     async def _start(self) -> None:
-        await self.backend.run(partial(import_module, _FLOWS))
+        await self.thread.run(partial(import_module, _FLOWS))
         try:
             await self._flows.loading.start(self._model)
         except EdgekitError as error:
             self.chat.waiting.clear()
             self.exit(error)
 
-    async def _carry_out(self, message: str) -> None:
+    async def _dispatch(self, message: str) -> None:
         """Those commands that need no session are done here, so that they work from the first moment."""
         command, argument = commands.parse(message) or (None, "")
         match command and command.name:
@@ -108,7 +108,7 @@ class EdgekitApp(App[EdgekitError]):
             case "copy":
                 self._copy(argument.lower())
             case _:
-                await self._flows.carry_out(message)
+                await self._flows.dispatch(message)
 
     def _copy(self, what: str) -> None:
         if what not in ("", "patch"):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
@@ -13,23 +12,24 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from edgekit.agent import events
-from edgekit.display import counted, one_line
-from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model import textonly
+from edgekit.system.display import counted, one_line
+from edgekit.system.errors import EdgekitError, RefusedError
 from edgekit.tui import commands
-from edgekit.tui.backend import Backend, Work
 from edgekit.tui.completion import Completions
 from edgekit.tui.dialogs import ApprovalScreen
 from edgekit.tui.prompt import Prompt
-from edgekit.tui.status import Activity, Facts, StatusLine
+from edgekit.tui.session_thread import SessionThread, Work
+from edgekit.tui.status import Activity, Status, StatusLine
 from edgekit.tui.transcript import Transcript
-from edgekit.tui.widgets import Plain
+from edgekit.tui.widgets import PlainText
 
 if TYPE_CHECKING:
-    from edgekit.agent.session import Session
+    from edgekit.ops.agent import Session
 
 Job = Callable[[], Awaitable[None]]
 _HINT = "/ commands · @ files · ! shell · Ctrl+J new line · F1 help"
+_CHAT_HINT = "/chat goes back to tasks · @ files · Ctrl+J new line · F1 help"
 
 
 class ChatScreen(Screen[None]):
@@ -42,24 +42,26 @@ class ChatScreen(Screen[None]):
         *(Binding(command.key, f"submit('/{command.name}')") for command in commands.COMMANDS if command.key),
     ]
 
-    def __init__(self, backend: Backend, carry_out: Callable[[str], Awaitable[None]]) -> None:
+    def __init__(self, thread: SessionThread, dispatch: Callable[[str], Awaitable[None]]) -> None:
         super().__init__()
-        self.backend, self._carry_out = backend, carry_out
-        self.busy = False
+        self.thread, self._dispatch = thread, dispatch
+        self.busy = self.in_chat_mode = False
+        self.last_strategy: str | None = None  # the last message's strategy, or "answer"
         self.waiting: deque[str] = deque()  # typed ahead
         self.transcript, self.activity, self.status = Transcript(), Activity(), StatusLine()
         self.completions = Completions()
         self.prompt = Prompt(self.completions)
-        self._queue = Plain(id="queue")
+        self._warnings: deque[str] = deque()  # held until the job has said what it did
+        self._queue = PlainText(id="queue")
 
     def compose(self) -> ComposeResult:
         yield from (self.transcript, self._queue, self.activity, self.completions, self.prompt, self.status)
 
     @property
     def session(self) -> "Session":
-        if not self.backend.session:
+        if not self.thread.session:
             raise RefusedError("No session is open. Choose one with /resume, or a model with /model.")
-        return self.backend.session
+        return self.thread.session
 
     def on_prompt_sent(self, message: Prompt.Sent) -> None:
         self.action_submit(message.text)
@@ -79,10 +81,10 @@ class ChatScreen(Screen[None]):
             self.refuse(message, refusal)
             return
         if command and command.while_busy == "runs":
-            self._run_beside(partial(self._carry_out, message))
+            self._run_concurrently(partial(self._dispatch, message))
         elif not self.busy:
-            self.begin(partial(self._carry_out, message))
-        elif not (command and message in self.waiting):
+            self.begin(partial(self._dispatch, message))
+        elif not (command and self.waiting and self.waiting[-1] == message):  # a key pressed twice
             self.waiting.append(message)
             self._show_queue()
 
@@ -90,9 +92,9 @@ class ChatScreen(Screen[None]):
         if self.completions.display:
             self.completions.display = False
             return
-        self.hand_back_waiting()
+        self.return_queued()
         if self.activity.can_stop:
-            self.backend.stop()
+            self.thread.stop()
             self.activity.stopping()
 
     def action_toggle_folds(self) -> None:
@@ -101,69 +103,96 @@ class ChatScreen(Screen[None]):
     def action_page(self, direction: int) -> None:
         self.transcript.scroll_relative(y=direction * (self.transcript.size.height - 1), animate=False)
 
+    def set_chat_mode(self, is_on: bool) -> None:
+        self.in_chat_mode, self.last_strategy = is_on, None
+        self.prompt.show_chat_mode(is_on)
+
     def begin(self, job: Job) -> None:
         self.busy = True
-        self._work_through(job)
+        self._run_queue(job)
 
     def refuse(self, message: str, error: EdgekitError) -> None:
         """The text goes back, to be reworded."""
         self.transcript.say(str(error), "error")
-        self.prompt.give_back(message)
+        self.prompt.restore_text(message)
 
-    def hand_back_waiting(self) -> None:
+    def return_queued(self) -> None:
         """What was typed ahead counted on work that has not been done."""
         while self.waiting:
-            self.prompt.give_back(self.waiting.pop())
+            self.prompt.restore_text(self.waiting.pop())
         self._show_queue()
 
     async def stream(self, work: Work) -> events.Event | None:
-        """Gives the last event."""
-        seen: deque[events.Event] = deque(maxlen=1)
-
-        def show(event: events.Event) -> None:
-            seen.append(event)
-            if self.is_attached:
-                self._show(event)
-
-        self.backend.begin()
+        """Returns the last event."""
+        self.thread.begin()
         self.activity.can_stop = True
         self.activity.show("Working")
         try:
-            await self.backend.stream(work, show, self.transcript.show_output)
+            return await self.thread.stream(work)
         finally:
-            self.rest()
-        return seen[0] if seen else None
+            self.show_idle()
 
-    def rest(self) -> None:
-        session = self.backend.session
+    def show(self, event: events.Event) -> None:
+        if not self.is_attached:
+            return
+        match event:
+            case events.Warning():
+                self._warnings.append(event.text)
+            case events.ApprovalRequest():
+                self.app.push_screen(ApprovalScreen(event.command), partial(_answer, event))
+            case _:
+                self.transcript.show(event)
+                self.activity.show_event(event)
+                self._update_status(event)
+
+    def show_idle(self) -> None:
+        while self._warnings:
+            self.transcript.say(self._warnings.popleft(), "warning")
+        session = self.thread.session
         files = len(session.copy.patch.files) if session else 0
-        self.activity.rest(f"Changes to {counted(files, 'file')} are not applied · Ctrl+R reviews" if files else _HINT)
+        hint = _CHAT_HINT if self.in_chat_mode else _HINT
+        self.activity.show_idle(
+            f"Changes to {counted(files, 'file')} are not applied · Ctrl+R reviews" if files else hint
+        )
         if not session:
             self.status.show(None)
             return
         self.transcript.shares_cores = not session.plan.fully_offloaded
         known, header = self.status.facts, session.header
         speed = known.decode_tps if known and known.plan is session.plan else 0
-        facts = Facts(header.name, header.file_type, session.plan, session.sandbox.name, session.context_tokens, speed)
-        self.status.show(replace(facts, servers_are_confined=session.servers.are_confined))
+        # Guided work and answers have contexts of their own, which the session does not count.
+        counted_apart = known if self.last_strategy in ("guided", "answer") else None
+        tokens = (counted_apart or session.history).context_tokens
+        environment = session.environment
+        facts = Status(header.name, header.file_type, session.plan, environment.sandbox.name, tokens, speed)
+        # A fallback stays in view until the next message.
+        mode = "chat" if self.in_chat_mode else "guided" if self.last_strategy == "guided" else session.strategy
+        self.status.show(replace(facts, servers_are_confined=environment.servers.are_confined, mode=mode))
 
-    def ask_user(self, command: str, answer: Future[bool]) -> None:
-        self.app.push_screen(ApprovalScreen(command), lambda allowed: answer.set_result(bool(allowed)))
+    def _update_status(self, event: events.Event) -> None:
+        if not (facts := self.status.facts):
+            return
+        if isinstance(event, events.Start | events.Try):
+            self.last_strategy = event.strategy
+            self.status.show(replace(facts, mode="chat" if event.strategy == "answer" else event.strategy))
+        elif isinstance(event, events.Step):
+            speed = event.decode_tps or facts.decode_tps
+            self.status.show(replace(facts, context_tokens=event.context_tokens, decode_tps=speed))
 
     @work
-    async def _work_through(self, job: Job) -> None:
+    async def _run_queue(self, job: Job) -> None:
         while True:
             if not await self._attempt(job):
-                self.hand_back_waiting()
-            self.rest()
+                self.return_queued()
+            self.show_idle()
             if not self.waiting:
                 break
-            job = partial(self._carry_out, self.waiting.popleft())
+            job = partial(self._dispatch, self.waiting.popleft())
             self._show_queue()
         self.busy = False
 
     @work
-    async def _run_beside(self, job: Job) -> None:
+    async def _run_concurrently(self, job: Job) -> None:
         await self._attempt(job)
 
     async def _attempt(self, job: Job) -> bool:
@@ -174,13 +203,11 @@ class ChatScreen(Screen[None]):
             return False
         return True
 
-    def _show(self, event: events.Event) -> None:
-        self.transcript.show(event)
-        self.activity.show_event(event)
-        if isinstance(event, events.Step) and (facts := self.status.facts):
-            speed = event.decode_tps or facts.decode_tps
-            self.status.show(replace(facts, context_tokens=event.context_tokens, decode_tps=speed))
-
     def _show_queue(self) -> None:
         more = f"Next ({len(self.waiting)} waiting)" if len(self.waiting) > 1 else "Next"
         self._queue.show(f"{more}: {one_line(self.waiting[0][:200])}" if self.waiting else "")
+
+
+def _answer(request: events.ApprovalRequest, is_allowed: bool | None) -> None:
+    if not request.answer.done():  # quitting answers it too
+        request.answer.set_result(bool(is_allowed))

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Command:
 
 COMMANDS = (
     Command("help", "Show the keys and commands", key="f1", while_busy="runs"),
+    Command("chat", "Turn chat mode on or off, or ask once", "[QUESTION]"),
     Command("new", "Start a new conversation; changes stay", key="ctrl+n"),
     Command("resume", "Go on with an earlier session", "[ID]"),
     Command("diff", "Review the changes", key="ctrl+r"),
@@ -41,6 +42,8 @@ COMMANDS = (
     Command("undo", "Take back the last apply, discard or turn", changes_files=True),
     Command("test", "Run the tests in the sandbox", "[COMMAND]"),
     Command("explore", "Find the lines that answer a question", "QUESTION"),
+    Command("strategy", "Choose how the agent works on a task", "[auto|tools|guided]"),
+    Command("tries", "Start afresh up to N times, until tests pass", "N"),
     Command("think", "Turn reasoning on or off", "[on|off]"),
     Command("compact", "Shorten the context at the next message"),
     Command("model", "Go on with another model", "[MODEL]"),
@@ -50,14 +53,16 @@ COMMANDS = (
     Command("quit", "Quit; unapplied changes are saved", while_busy="runs"),
 )
 KEYS = {
-    "Enter, Ctrl+J": "Send; start a new line",
-    "Up, Down": "Go through earlier messages",
-    "@file, !command": "Name a file; run a command in the sandbox",
-    "Esc": "Stop the model or a command",
-    "Ctrl+O": "Unfold or fold reasoning and output",
-    "PgUp, PgDn": "Scroll",
-    "Ctrl+P": "Search the commands",
-    "Ctrl+C": "Copy a selection; twice, quit",
+    "Enter": "send",
+    "Ctrl+J": "new line",
+    "↑↓": "earlier messages",
+    "PgUp PgDn": "scroll",
+    "Esc": "stop",
+    "@file": "attach the file",
+    "!command": "run it in the sandbox",
+    "Ctrl+P": "search commands",
+    "Ctrl+O": "unfold or fold details",
+    "Ctrl+C": "copy a selection; twice, quit",
 }
 _BY_NAME = {command.name: command for command in COMMANDS}
 _OTHER_NAMES = {"exit": "quit", "clear": "new", "review": "diff"}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from textual.content import Content
 from textual.widgets import OptionList
 
-from edgekit.display import file_name
+from edgekit.system.display import file_name
 from edgekit.tui.commands import COMMANDS
 from edgekit.tui.widgets import plain
 
@@ -17,7 +17,7 @@ _MENTION = re.compile(r"(?<!\S)@(?:\\ |\S)*$")
 
 
 @dataclass(frozen=True)
-class Completion:
+class Suggestion:
     text: str
     note: str = ""
     is_whole_message: bool = False
@@ -29,9 +29,9 @@ class Completions(OptionList, can_focus=False):
         self.display = False
         self._files: dict[str, str] = {}  # by their lower case
         self._typed: str | None = None
-        self._offered: list[Completion] = []
+        self._offered: list[Suggestion] = []
 
-    def know_files(self, names: Iterable[str]) -> None:
+    def set_files(self, names: Iterable[str]) -> None:
         self._files = {name: name.lower() for name in names}
         self._typed = None
 
@@ -50,19 +50,19 @@ class Completions(OptionList, can_focus=False):
     def move(self, step: int) -> None:
         self.highlighted = ((self.highlighted or 0) + step) % len(self._offered)
 
-    def chosen(self) -> tuple[str, Completion]:
+    def chosen(self) -> tuple[str, Suggestion]:
         """With the word that it replaces."""
         return self._typed or "", self._offered[self.highlighted or 0]
 
-    def _matching(self, typed: str) -> list[Completion]:
+    def _matching(self, typed: str) -> list[Suggestion]:
         wanted = typed[1:].lower().replace("\\ ", " ")
         if typed.startswith("/"):
             fitting = (command for command in COMMANDS if command.name.startswith(wanted))
             # Enter on a mere start of a name must not change any file.
-            return [Completion(f"/{one.name}", one.does, one.runs_from_a_prefix) for one in fitting]
+            return [Suggestion(f"/{one.name}", one.does, one.runs_from_a_prefix) for one in fitting]
 
         def rank(name: str) -> tuple[bool, int, str]:
             return not self._files[name].rpartition("/")[2].startswith(wanted), len(name), name
 
         found = heapq.nsmallest(_MOST_FILES, (name for name, lower in self._files.items() if wanted in lower), key=rank)
-        return [Completion("@" + file_name(name).replace(" ", "\\ ")) for name in found]
+        return [Suggestion("@" + file_name(name).replace(" ", "\\ ")) for name in found]

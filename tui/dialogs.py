@@ -11,9 +11,9 @@ from textual.screen import ModalScreen, Screen
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from edgekit.display import counted
+from edgekit.system.display import counted
 from edgekit.tui.commands import COMMANDS, KEYS
-from edgekit.tui.widgets import Keys, Plain, plain
+from edgekit.tui.widgets import KeyHints, PlainText, plain
 
 
 class ApprovalScreen(ModalScreen[bool]):
@@ -29,10 +29,12 @@ class ApprovalScreen(ModalScreen[bool]):
     def compose(self) -> ComposeResult:
         size = f"{counted(len(self._command.splitlines()), 'line')}, {counted(len(self._command), 'character')}"
         with Vertical():
-            yield Plain("There is no sandbox: this command can reach your files and the network.", classes="warning")
+            yield PlainText(
+                "There is no sandbox: this command can reach your files and the network.", classes="warning"
+            )
             with VerticalScroll():
-                yield Plain(self._command, id="command")
-            yield Keys({"Ctrl+Y": f"run it ({size})", "Esc": "refuse"})
+                yield PlainText(self._command, id="command")
+            yield KeyHints({"Ctrl+Y": f"run it ({size})", "Esc": "refuse"})
 
 
 class ChoiceScreen(ModalScreen[str | None]):
@@ -44,9 +46,9 @@ class ChoiceScreen(ModalScreen[str | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Plain(self._question, classes="error" if self._trouble else None)
+            yield PlainText(self._question, classes="error" if self._trouble else None)
             yield OptionList(*(Option(plain(text), id=key) for key, text in self._choices.items()), compact=True)
-            yield Keys({"↑↓": "choose", "Enter": "go on", "Esc": "not now"})
+            yield KeyHints({"↑↓": "choose", "Enter": "go on", "Esc": "not now"})
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(event.option_id)
@@ -61,9 +63,9 @@ class QuestionScreen(ModalScreen[str | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical():
-            yield Plain(self._question)
+            yield PlainText(self._question)
             yield Input(self._suggestion)
-            yield Keys({"Enter": "go on", "Esc": "back"})
+            yield KeyHints({"Enter": "go on", "Esc": "back"})
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip() or None)
@@ -73,10 +75,12 @@ class HelpScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,f1,q", "dismiss")]
 
     def compose(self) -> ComposeResult:
-        commands = {one.usage: one.does + f" ({one.key.title()})" * bool(one.key) for one in COMMANDS}
-        yield Plain("Keys and commands", id="title")
+        width = max(len(one.usage) for one in COMMANDS) + 2
+        rows = (
+            Content.assemble((one.usage.ljust(width), "bold"), one.does, f" ({one.key.title()})" if one.key else "")
+            for one in COMMANDS
+        )
+        yield PlainText("Commands and keys (Esc goes back)", id="title")
         with VerticalScroll():
-            for table in (KEYS, commands):
-                rows = (Content.assemble((name.ljust(19), "bold"), does) for name, does in table.items())
-                yield Static(Content("\n").join(rows), classes="paragraph")
-        yield Keys({"↑↓": "scroll", "Esc": "back"})
+            yield Static(Content("\n").join(rows))
+        yield KeyHints(KEYS)

@@ -8,10 +8,10 @@ from rich.text import Text
 from textual.strip import Strip
 
 from edgekit.agent import describe
-from edgekit.display import file_name
-from edgekit.tui.blocks import Note
+from edgekit.system.display import file_name
+from edgekit.tui.blocks import NoteBlock
 from edgekit.tui.code import Line, code_rows, hunk_lines, language_of
-from edgekit.tui.lines import Block, LineView, Look
+from edgekit.tui.lines import Block, LineView, RenderContext
 from edgekit.tui.theme import ACCENT, ADDED, MUTED, REMOVED, STRONG
 from edgekit.workspace.hunks import FileDiff
 
@@ -19,22 +19,22 @@ _MOST_LINES = 3000
 _CUT = f"Only the first {_MOST_LINES:,} lines of this file's changes are shown. Ctrl+S saves them all."
 
 
-class _Heading(Block):
+class _HunkHeading(Block):
     def __init__(self, text: str, *, is_current: bool, is_rejected: bool) -> None:
         verdict = ("✗ rejected", REMOVED) if is_rejected else ("✓ accepted", ADDED)
         self._text = Text.assemble(("▶ " if is_current else "  ", ACCENT), verdict, (f"  {text}", MUTED))
         self._text.stylize(STRONG if is_current else "")
 
-    def draw(self, look: Look) -> Iterable[Strip]:
-        return look.rows(self._text)
+    def draw(self, context: RenderContext) -> Iterable[Strip]:
+        return context.rows(self._text)
 
 
-class _Code(Block):
+class _HunkLines(Block):
     def __init__(self, lines: list[Line], language: str) -> None:
         self._lines, self._language = lines, language
 
-    def draw(self, look: Look) -> Iterable[Strip]:
-        return *code_rows(self._lines, self._language, look, Segment("")), Strip([])
+    def draw(self, context: RenderContext) -> Iterable[Strip]:
+        return *code_rows(self._lines, self._language, context, Segment("")), Strip([])
 
 
 class DiffView(LineView):
@@ -55,10 +55,12 @@ class DiffView(LineView):
             self._bodies = [[body] for body in bodies] if diff.parts > 1 else [bodies]
         change, self._cursor = diff.change, cursor
         headings = [
-            _Heading(_title(diff, part), is_current=part == cursor, is_rejected=part in rejected)
+            _HunkHeading(_title(diff, part), is_current=part == cursor, is_rejected=part in rejected)
             for part in range(diff.parts)
         ]
-        flag = [Note((file_name(f"! {change.path} {change.flag}."), "warning"), spaced=False)] * bool(change.flag)
+        flag = (
+            [NoteBlock((file_name(f"! {change.path} {change.flag}."), "warning"), spaced=False)] if change.flag else []
+        )
         self._shown = [*flag, *(one for top, body in zip(headings, self._bodies, strict=True) for one in (top, *body))]
         self.redraw()
         if has_moved:
@@ -77,4 +79,4 @@ def _bodies(diff: FileDiff) -> Iterator[Block]:
     for hunk in diff.hunks:
         lines = list(islice(hunk_lines(hunk), max(0, room)))
         room -= hunk.count(b"\n") - 1
-        yield _Code([*lines, *[Line(_CUT, "\\")] * (room < 0)], language)
+        yield _HunkLines([*lines, Line(_CUT, "\\")] if room < 0 else lines, language)

@@ -12,13 +12,13 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from edgekit.display import memory_size
-from edgekit.profiles.layout import Pins
+from edgekit.ops.plan import MIN_AGENT_CONTEXT, replan
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.memory import Memory
 from edgekit.profiles.plan import Plan
-from edgekit.profiles.planner import SMALLEST_CONTEXT, plan_shape
+from edgekit.system.display import memory_size
 from edgekit.tui.status import speed
-from edgekit.tui.widgets import Keys, Plain
+from edgekit.tui.widgets import KeyHints, PlainText
 
 # In the order of Memory's fields. Each has its own glyph, for terminals and eyes that have no colour.
 _PARTS = (
@@ -65,7 +65,7 @@ class MemoryBars(Widget):
         )
 
 
-class HardwareScreen(Screen[Pins | None]):
+class HardwareScreen(Screen[Overrides | None]):
     """Moving one value lets the planner make the most of the other. The result is what to reload with."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -80,19 +80,19 @@ class HardwareScreen(Screen[Pins | None]):
     def __init__(self, model: str, plan: Plan, context_tokens: int) -> None:
         super().__init__()
         self._model, self._loaded, self._plan, self._context_tokens = model, plan, plan, context_tokens
-        self._free = replace(plan.pins, context=None, gpu_layers=None)
+        self._free = replace(plan.overrides, context=None, gpu_layers=None)
         self._moves_offload = False
         self._bars = MemoryBars(plan)
         self._values = Static(classes="paragraph")
-        self._remarks = Plain()
+        self._remarks = PlainText()
 
     def compose(self) -> ComposeResult:
-        yield Plain(f"Hardware: {self._model}", id="title")
+        yield PlainText(f"Hardware: {self._model}", id="title")
         with VerticalScroll():
-            yield Plain(self._plan.profile.description, classes="paragraph")
+            yield PlainText(self._plan.profile.description, classes="paragraph")
             yield from (self._bars, self._values, self._remarks)
         choose = {"↑↓": "choose"} if self._plan.profile.gpu else {}
-        yield Keys(choose | {"←→": "change", "A": "automatic", "Enter": "reload", "Esc": "back"})
+        yield KeyHints(choose | {"←→": "change", "A": "automatic", "Enter": "reload", "Esc": "back"})
 
     def on_mount(self) -> None:
         self._show(self._plan)
@@ -106,7 +106,7 @@ class HardwareScreen(Screen[Pins | None]):
         if self._moves_offload:
             self._replan(gpu_layers=min(max(layout.gpu_layers + step, 0), shape.offloadable_layers))
             return
-        sizes = {*_CONTEXTS, SMALLEST_CONTEXT, shape.longest_context, self._loaded.layout.context}
+        sizes = {*_CONTEXTS, MIN_AGENT_CONTEXT, shape.longest_context, self._loaded.layout.context}
         allowed = (size for size in sizes if size <= max(shape.longest_context, self._loaded.layout.context))
         if ahead := [size for size in allowed if (size - layout.context) * step > 0]:
             self._replan(context=min(ahead) if step > 0 else max(ahead))
@@ -116,26 +116,27 @@ class HardwareScreen(Screen[Pins | None]):
 
     def action_reload(self) -> None:
         if self._plan.fits:
-            self.dismiss(None if self._plan.layout == self._loaded.layout else self._plan.pins)
+            self.dismiss(None if self._plan.layout == self._loaded.layout else self._plan.overrides)
 
     def _replan(self, context: int | None = None, gpu_layers: int | None = None) -> None:
-        loaded, pins = self._loaded, replace(self._free, context=context, gpu_layers=gpu_layers)
-        self._show(plan_shape(loaded.shape, loaded.profile, pins, loaded.records))
+        self._show(replan(self._loaded, replace(self._free, context=context, gpu_layers=gpu_layers)))
 
     def _show(self, plan: Plan) -> None:
         self._plan = self._bars.plan = plan
         self._bars.refresh()
         layout, was = plan.layout, self._loaded.layout
         offload = f"{layout.gpu_layers} of {plan.shape.offloadable_layers} layers on the GPU"
+        speed_changes = plan.decode_tps != self._loaded.decode_tps
         rows = [
-            _row("Context", f"{layout.context:,} tokens", f"{was.context:,}" * (was.context != layout.context)),
-            _row("Offload", offload, f"{was.gpu_layers}" * (was.gpu_layers != layout.gpu_layers))
+            _row("Context", f"{layout.context:,} tokens", f"{was.context:,}" if was.context != layout.context else ""),
+            _row("Offload", offload, str(was.gpu_layers) if was.gpu_layers != layout.gpu_layers else "")
             if plan.profile.gpu
             else _row("Offload", "none: there is no usable GPU"),
             _row("Cache", layout.kv_type),
-            _row("Speed", speed_words(plan), speed_words(self._loaded) * (plan.decode_tps != self._loaded.decode_tps)),
+            _row("Speed", speed_words(plan), speed_words(self._loaded) if speed_changes else ""),
         ]
-        rows[self._moves_offload] = Content("▶").append(rows[self._moves_offload][1:]).stylize("bold $text-accent")
+        chosen = 1 if self._moves_offload else 0
+        rows[chosen] = Content("▶").append(rows[chosen][1:]).stylize("bold $text-accent")
         self._values.update(Content("\n").join(rows))
         self._remarks.show("\n".join([self._verdict(), *plan.warnings]))
         self._remarks.set_classes("note" if plan.fits else "error")
@@ -146,8 +147,10 @@ class HardwareScreen(Screen[Pins | None]):
             return plan.reasons[0]
         if plan.layout == self._loaded.layout:
             return " ".join(["This is what is loaded.", *plan.reasons])
-        cut = " It is too long for this context, and will be compacted." * (self._context_tokens > plan.layout.context)
-        return f"Enter reloads the model, and keeps the conversation.{cut}"
+        reload = "Enter reloads the model, and keeps the conversation."
+        if self._context_tokens > plan.layout.context:
+            return f"{reload} It is too long for this context, and will be compacted."
+        return reload
 
 
 def _row(name: str, value: str, loaded: str = "") -> Content:

@@ -20,7 +20,7 @@ _NARROWEST = 20
 
 
 @dataclass(frozen=True)
-class Look:
+class RenderContext:
     width: int
     dark: bool
 
@@ -34,15 +34,15 @@ class Look:
 
 
 class Block:
-    _look: Look | None = None
+    _look: RenderContext | None = None
     _rows: list[Strip]
 
-    def draw(self, look: Look) -> Iterable[Strip]:
+    def draw(self, context: RenderContext) -> Iterable[Strip]:
         raise NotImplementedError
 
-    def rows(self, look: Look) -> list[Strip]:
-        if look != self._look:
-            self._look, self._rows = look, list(self.draw(look))
+    def rows(self, context: RenderContext) -> list[Strip]:
+        if context != self._look:
+            self._look, self._rows = context, list(self.draw(context))
         return self._rows
 
     def changed(self) -> None:
@@ -59,9 +59,9 @@ class LineView(ScrollView):
         self._starts = [0]
 
     @property
-    def look(self) -> Look:
+    def context(self) -> RenderContext:
         width = self.scrollable_content_region.width  # 0 before the first layout
-        return Look(max(_NARROWEST, width), self.app.current_theme.dark)
+        return RenderContext(max(_NARROWEST, width), self.app.current_theme.dark)
 
     def blocks(self) -> Iterable[Block]:
         raise NotImplementedError
@@ -74,12 +74,12 @@ class LineView(ScrollView):
 
     def redraw(self) -> None:
         """Only the rows that differ are painted again: painting costs more than laying out."""
-        look, self._blocks = self.look, list(self.blocks())
+        context, self._blocks = self.context, list(self.blocks())
         in_view = range(int(self.scroll_y), int(self.scroll_y) + self.size.height)
         before = list(map(self._row, in_view))
-        self._kept = [block.rows(look) for block in self._blocks]
+        self._kept = [block.rows(context) for block in self._blocks]
         self._starts = [0, *accumulate(map(len, self._kept))]
-        self.virtual_size = Size(look.width, self._starts[-1])
+        self.virtual_size = Size(context.width, self._starts[-1])
         if changed := [row for row, old in zip(in_view, before, strict=True) if old != self._row(row)]:
             self.refresh_lines(changed[0], changed[-1] - changed[0] + 1)
 

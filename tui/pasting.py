@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from edgekit import storage
-from edgekit.errors import RefusedError
 from edgekit.model import textonly
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
 _LONGEST_PASTE = 500_000  # characters; more than any context holds
 _LONGEST_DROP = 8000

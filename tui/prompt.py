@@ -7,12 +7,13 @@ from textual import events
 from textual.message import Message
 from textual.widgets import TextArea
 
-from edgekit.display import printable
-from edgekit.errors import RefusedError
+from edgekit.system.display import printable
+from edgekit.system.errors import RefusedError
 from edgekit.tui.completion import Completions
 from edgekit.tui.pasting import check_paste
 
 _MOST_REMEMBERED = 200
+_FOR_A_TASK = "Describe a task, then press Enter"
 
 
 class Prompt(TextArea):
@@ -27,17 +28,22 @@ class Prompt(TextArea):
             self.reason = reason
 
     def __init__(self, completions: Completions) -> None:
-        super().__init__(placeholder="Describe a task, then press Enter", highlight_cursor_line=False)
+        super().__init__(placeholder=_FOR_A_TASK, highlight_cursor_line=False)
         self.cursor_blink = False  # which would wake the laptop twice a second
         self._completions = completions
         self._history: list[str] = []
         self._steps_back = 0
         self._unsent = ""
 
-    def give_back(self, text: str) -> None:
+    def show_chat_mode(self, is_on: bool) -> None:
+        self.placeholder = "Ask a question, then press Enter" if is_on else _FOR_A_TASK
+        self.border_title = "Chat mode: read-only" if is_on else None
+        self.set_class(is_on, "chat")
+
+    def restore_text(self, text: str) -> None:
         self.insert(f"{text}\n" if self.text else text, (0, 0))
 
-    def remember_older(self, texts: Iterable[str]) -> None:
+    def add_older_history(self, texts: Iterable[str]) -> None:
         latest_first = dict.fromkeys(reversed([*map(printable, texts), *self._history]))
         self._history = list(latest_first)[:_MOST_REMEMBERED][::-1]
 

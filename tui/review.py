@@ -12,18 +12,17 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import OptionList
 
-from edgekit import storage
 from edgekit.agent import describe
 from edgekit.agent.events import TestSummary
-from edgekit.agent.stored.folder import check_patch_destination
-from edgekit.display import counted
-from edgekit.errors import EdgekitError, from_system
+from edgekit.ops.changes import save_patch
+from edgekit.system.display import counted
+from edgekit.system.errors import EdgekitError, from_os_error
 from edgekit.tui.dialogs import QuestionScreen
 from edgekit.tui.diff import DiffView
 from edgekit.tui.pasting import typed_path
-from edgekit.tui.widgets import Keys, Plain, plain
+from edgekit.tui.widgets import KeyHints, PlainText, plain
 from edgekit.workspace import hunks
-from edgekit.workspace.hunks import Part
+from edgekit.workspace.hunks import HunkId
 from edgekit.workspace.patch import Patch
 
 _KEYS = {"←→": "file", "Tab": "hunk", "Space": "reject/accept", "F": "whole file", "↑↓": "scroll", "Esc": "later"}
@@ -31,12 +30,12 @@ _DECISIONS = {"Ctrl+Y": "apply", "Ctrl+E": "ask for changes", "Ctrl+S": "save", 
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Decision:
     action: Literal["apply", "discard", "undo", "revise"]
     request: str = ""
 
 
-class ReviewScreen(Screen[Verdict | None]):
+class ReviewScreen(Screen[Decision | None]):
     AUTO_FOCUS = "DiffView"
     # No letter decides anything: this opens by itself, perhaps just as the user starts to type.
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -54,14 +53,14 @@ class ReviewScreen(Screen[Verdict | None]):
         Binding("f,F", "toggle_file"),
     ]
 
-    def __init__(self, patch: Patch, tests: TestSummary, rejected: set[Part]) -> None:
+    def __init__(self, patch: Patch, tests: TestSummary, rejected: set[HunkId]) -> None:
         """`rejected` is changed in place, so that the marks outlast the screen."""
         super().__init__()
         self._patch, self._tests, self._rejected = patch, tests, rejected
         self._diffs = hunks.split(patch)
         self._file = self._hunk = 0
-        self._title = Plain(id="title")
-        self._outcome = Plain()
+        self._title = PlainText(id="title")
+        self._outcome = PlainText()
         self._files = OptionList(*map(self._file_line, range(len(self._diffs))), compact=True)
         self._files.can_focus = False
         self._diff = DiffView()
@@ -70,8 +69,8 @@ class ReviewScreen(Screen[Verdict | None]):
         yield self._title
         with VerticalScroll(id="findings", can_focus=False):
             yield self._outcome
-            yield Plain("\n".join(self._cautions()), classes="warning")
-        yield from (self._files, self._diff, Keys(_KEYS), Keys(_DECISIONS))
+            yield PlainText("\n".join(self._cautions()), classes="warning")
+        yield from (self._files, self._diff, KeyHints(_KEYS), KeyHints(_DECISIONS))
 
     def on_mount(self) -> None:
         self._show()
@@ -100,45 +99,52 @@ class ReviewScreen(Screen[Verdict | None]):
         if action == "apply" and not hunks.without(self._patch, self._rejected):
             self.notify("Everything is rejected. Accept something, or discard with Ctrl+X.", severity="warning")
         else:
-            self.dismiss(Verdict(action))
+            self.dismiss(Decision(action))
 
     @work
     async def action_revise(self) -> None:
         first = " What you rejected is taken out first." if self._rejected else ""
         if request := await self.app.push_screen_wait(QuestionScreen(f"What should the model change?{first}")):
-            self.dismiss(Verdict("revise", request))
+            self.dismiss(Decision("revise", request))
 
     @work
     async def action_save(self) -> None:
         question, name = "Save the accepted changes, for `git apply`, as:", "changes.patch"
         while typed := await self.app.push_screen_wait(QuestionScreen(question, name)):
             try:
-                check_patch_destination(path := typed_path(name := typed))
-                storage.write_atomically(path, hunks.without(self._patch, self._rejected))
+                name, path = typed, typed_path(typed)
+                save_patch(self._patch, self._rejected, path)
             except (EdgekitError, OSError) as error:
-                question = str(from_system(error) if isinstance(error, OSError) else error).replace("--patch", "it")
+                question = str(from_os_error(error) if isinstance(error, OSError) else error).replace("--patch", "it")
             else:
                 self.notify(str(plain(f"Saved {path.absolute()}")), markup=False)
                 return
 
     def _cautions(self) -> Iterable[str]:
         """Each flag also stands by its file, so a long list can be cut."""
-        cautions = describe.cautions(self._patch)
+        review_warnings = describe.review_warnings(self._patch)
         flags = sum(bool(change.flag) for change in self._patch.files)
-        return cautions if flags <= 2 else [f"Look closely at the {flags} files marked with !", *cautions[flags:]]
+        return (
+            review_warnings
+            if flags <= 2
+            else [f"Look closely at the {flags} files marked with !", *review_warnings[flags:]]
+        )
 
-    def _parts(self, file: int) -> set[Part]:
+    def _parts(self, file: int) -> set[HunkId]:
         return {(file, hunk) for hunk in range(self._diffs[file].parts)}
 
-    def _toggle(self, parts: set[Part]) -> None:
-        (self._rejected.difference_update if parts <= self._rejected else self._rejected.update)(parts)
+    def _toggle(self, parts: set[HunkId]) -> None:
+        if parts <= self._rejected:
+            self._rejected -= parts
+        else:
+            self._rejected |= parts
         self._files.replace_option_prompt_at_index(self._file, self._file_line(self._file))
         self._show()
 
     def _file_line(self, file: int) -> Content:
         parts, change = self._parts(file), self._diffs[file].change
         mark = "✗" if parts <= self._rejected else "~" if parts & self._rejected else "✓"
-        return plain(f"{mark} {'! ' * bool(change.flag)}{describe.file_line(change)}")
+        return plain(f"{mark} {'! ' if change.flag else ''}{describe.file_line(change)}")
 
     def _show(self) -> None:
         rejected = f", {counted(len(self._rejected), 'hunk')} rejected" if self._rejected else ""

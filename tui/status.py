@@ -1,5 +1,6 @@
 """The two lines around the prompt: what is happening now, and what it runs on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -10,8 +11,7 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from edgekit.agent import events
-from edgekit.display import GIB, duration, one_line, token_count
-from edgekit.progress import Progress
+from edgekit.system.display import GIB, duration, file_name, one_line, token_count
 from edgekit.tui.widgets import bar
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _BAR_CELLS = 12
 
 
 @dataclass(frozen=True)
-class Facts:
+class Status:
     name: str
     file_type: str
     plan: "Plan"
@@ -32,6 +32,7 @@ class Facts:
     context_tokens: int
     decode_tps: float = 0
     servers_are_confined: bool = True
+    mode: str = "tools"  # a strategy, or chat
 
     @property
     def confinement(self) -> tuple[str, str]:
@@ -42,33 +43,37 @@ class Facts:
 
 
 class StatusLine(Widget):
-    facts: Facts | None = None
+    facts: Status | None = None
 
-    def show(self, facts: Facts | None) -> None:
+    def show(self, facts: Status | None) -> None:
         self.facts = facts
         self.refresh()
 
     def render(self) -> Content:
-        """The model's name gives way first, and then the separators."""
+        """The model's name gives way first, then the separators, and then the memory, which /hardware has too."""
         if not (facts := self.facts):
             return Content()
-        plan, layout = facts.plan, facts.plan.layout
-        place, memory = "CPU", plan.ram_bytes
-        if layout.gpu_layers:
-            place, memory = f"GPU {layout.gpu_layers}/{plan.shape.offloadable_layers}", plan.device.total
-        crowded = facts.context_tokens > _NEARLY_FULL * layout.context
-        parts = [
-            (f"{place} {memory / GIB:.1f} GiB", ""),
-            (f"ctx {token_count(facts.context_tokens)}/{token_count(layout.context)}", "$text-warning" * crowded),
-            *[(f"{speed(facts.decode_tps)} tok/s", "")] * bool(facts.decode_tps),
-            facts.confinement,
-        ]
-        pieces = [Content(f" {facts.file_type}"), *(Content.styled(*part) for part in parts)]
-        rest = Content(_SEPARATOR).join(pieces)
-        if rest.cell_length + _SHORTEST_NAME > self.size.width:
-            rest = Content("  ").join(pieces)
+        for separator, with_memory in ((_SEPARATOR, True), ("  ", True), ("  ", False)):
+            rest = Content(separator).join(_status_parts(facts, with_memory=with_memory))
+            if rest.cell_length + _SHORTEST_NAME <= self.size.width:
+                break
         name, room = one_line(facts.name), max(_SHORTEST_NAME, self.size.width - rest.cell_length)
         return Content(name if cell_len(name) <= room else f"{set_cell_size(name, room - 1)}…") + rest
+
+
+def _status_parts(facts: Status, *, with_memory: bool) -> Iterator[Content]:
+    plan, layout = facts.plan, facts.plan.layout
+    place, memory = "CPU", plan.ram_bytes
+    if layout.gpu_layers:
+        place, memory = f"GPU {layout.gpu_layers}/{plan.shape.offloadable_layers}", plan.device.total
+    yield Content(f" {facts.file_type}")
+    yield Content.styled(facts.mode, "bold $text-accent")
+    yield Content(f"{place} {memory / GIB:.1f} GiB" if with_memory else place)
+    style = "$text-warning" if facts.context_tokens > _NEARLY_FULL * layout.context else ""
+    yield Content.styled(f"ctx {token_count(facts.context_tokens)}/{token_count(layout.context)}", style)
+    if facts.decode_tps:
+        yield Content(f"{speed(facts.decode_tps)} tok/s")
+    yield Content.styled(*facts.confinement)
 
 
 class Activity(Widget):
@@ -76,7 +81,8 @@ class Activity(Widget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._doing = self._detail = self._resting = ""
+        self._doing = self._detail = self._resting = self._try = ""
+        self._writing, self._testing = "Writing", "Testing"
         self._since = 0.0
         self._stopping = self.can_stop = False
         self._first_reading: tuple[float, int] | None = None
@@ -91,31 +97,34 @@ class Activity(Widget):
         self._ticker = self._ticker or self.set_interval(1, self.refresh)
         self.refresh()
 
-    def show_progress(self, progress: Progress) -> None:
-        self.show(progress.stage, f"{progress.done / (progress.total or 1):.0%}")
-
     def show_event(self, event: events.Event) -> None:
+        self._note_stage(event)
         match event:
+            case events.Progress():
+                self.show(event.stage, f"{event.done / (event.total or 1):.0%}")
+            case events.Try() | events.Piece() | events.TestResult() | events.Verdict():
+                self.show("Working")
             case events.Prefill() if event.done < event.total:
                 self.show("Reading", self._reading(event))
                 self._first_reading = self._first_reading or (monotonic(), event.done)
             case events.Reasoning():
                 self.show("Thinking")
             case events.Text() | events.CallDraft() | events.Prefill():
-                self.show("Writing")
+                self.show(self._writing)
             case events.ToolCall():
                 self.show(f"Running {event.name}")
             case events.TestRun():
-                self.show("Testing")
+                self.show(self._testing)
 
     def stopping(self) -> None:
         self.show("Stopping")
         self._stopping = True
 
-    def rest(self, hint: str) -> None:
+    def show_idle(self, hint: str) -> None:
         if self._ticker:
             self._ticker.stop()
         self._ticker, self._doing, self._resting, self._stopping, self.can_stop = None, "", hint, False, False
+        self._try, self._writing, self._testing = "", "Writing", "Testing"
         self.refresh()
 
     def render(self) -> Content:
@@ -124,7 +133,21 @@ class Activity(Widget):
         seconds = int(monotonic() - self._since)
         detail = self._detail or (f"{seconds} s" if seconds else "")
         hint = f"{_SEPARATOR}Esc stops" if self.can_stop and not self._stopping else ""
-        return Content.assemble((f"{self._doing}… {detail}".rstrip(), "$text-accent"), (hint, "$foreground-muted"))
+        doing = f"{self._try}{self._doing}… {detail}".rstrip()
+        return Content.assemble((doing, "$text-accent"), (hint, "$foreground-muted"))
+
+    def _note_stage(self, event: events.Event) -> None:
+        """What later events are a part of."""
+        match event:
+            case events.Start(strategy="answer"):
+                self._writing = "Answering"
+            case events.Try():
+                self._try = f"Try {event.number}/{event.of}{_SEPARATOR}"
+                self.refresh()
+            case events.Piece():
+                subject = file_name(event.name or event.path)
+                self._writing = f"{'Rewriting' if event.last_line else 'Writing'} {subject}"
+                self._testing = f"Testing the new {subject}"
 
     def _reading(self, event: events.Prefill) -> str:
         detail = f"{bar(event.done / event.total, _BAR_CELLS)} {event.done:,}/{event.total:,} tokens"

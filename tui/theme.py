@@ -11,7 +11,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.theme import Theme as Styles
 from textual.theme import BUILTIN_THEMES, Theme
 
-from edgekit import storage
+from edgekit.system import storage
 
 PLAIN, STRONG, MUTED = Style(), Style(bold=True), Style(color="bright_black")
 ADDED, REMOVED, WARNING, ACCENT = (Style(color=name) for name in ("green", "red", "yellow", "blue"))

@@ -1,52 +1,55 @@
 """The conversation on screen: one block for each thing said or done."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable
 from time import thread_time
 
 from textual.events import Click
 from textual.timer import Timer
 
-from edgekit.agent import describe, events, records
-from edgekit.agent.step import Step
-from edgekit.display import counted
-from edgekit.tui.blocks import Aside, Call, Foldable, Message, Note, Tone
+from edgekit.agent import describe, events
+from edgekit.agent.tools.results import ResultData
+from edgekit.system.display import counted
+from edgekit.tui.blocks import Foldable, NoteBlock, ReasoningBlock, Tone, UserMessageBlock
 from edgekit.tui.lines import Block, LineView
-from edgekit.tui.markdown import Answer
+from edgekit.tui.markdown import AnswerBlock
+from edgekit.tui.tool_call import ToolCallBlock
+from edgekit.tui.tries import ProposalBlock, TryHeading, verdict_tone
 
 _MOST_BLOCKS = 600
 _MOST_ROWS = 2000
-_MOST_STEPS_RECALLED = 40
 _MOST_FILES_LISTED = 10
 _FRAME_SECONDS = 0.2
 _REST = 60  # times as long as the last frame took, where the model needs the same cores
 _ASIDES = {events.Reasoning: "Reasoning", events.CallDraft: "Tool call"}
 _OUTCOMES: dict[events.Outcome, Tone] = {"passed": "success", "failed": "error", "not_run": "warning"}
+_ONLY_ANSWERING = "Chat: the model answers, and changes no file."
 
 
 class Transcript(LineView, can_focus=False):
     def __init__(self) -> None:
         super().__init__()
         self._said: deque[Block] = deque(maxlen=_MOST_BLOCKS)
-        self._growing: tuple[type, Aside | Answer] | None = None
+        self._growing: tuple[type, ReasoningBlock | AnswerBlock] | None = None
         self._draft: Block | None = None
-        self._call: Call | None = None
+        self._call: ToolCallBlock | None = None
+        self._proposal: ProposalBlock | None = None  # until its verdict
+        self._is_answering = False
         self._unfolded = False
         self._following = True
         self._frame: Timer | None = None
         self._frame_seconds = _FRAME_SECONDS
         self._last_frame = thread_time()
         self.shares_cores = False
-        self.last_answer: Answer | None = None
+        self.last_answer: AnswerBlock | None = None
 
     def blocks(self) -> Iterable[Block]:
-        look, rows, shown = self.look, 0, deque[Block]()
+        context, rows, shown = self.context, 0, deque[Block]()
         for block in reversed(self._said):
             if rows > _MOST_ROWS:
                 block.changed()  # lets go of its rows
             else:
-                rows += len(block.rows(look))
+                rows += len(block.rows(context))
                 shown.appendleft(block)
         return shown
 
@@ -61,10 +64,10 @@ class Transcript(LineView, can_focus=False):
             self.scroll_relative(y=after - before, animate=False, immediate=True)
 
     def say(self, text: str, tone: Tone = "note") -> None:
-        self._add(Note((text, tone)))
+        self._add(NoteBlock((text, tone)))
 
     def echo(self, message: str) -> None:
-        self._add(Message(message))
+        self._add(UserMessageBlock(message))
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -99,83 +102,111 @@ class Transcript(LineView, can_focus=False):
             case events.ToolCall():
                 if self._draft and self._draft in self._said:  # a call that does not run stays as the model wrote it
                     self._said.remove(self._draft)
-                self._begin(describe.as_shown(event))
+                self._begin(describe.display_call(event))
             case events.TestRun():
-                self._begin(events.ToolCall("Tests", {"command": event.command}))
+                self._begin(describe.CallDisplay("Tests", event.command, is_command=True))
             case events.ToolResult():
-                self._finish(event.output, failed=event.is_error)
+                self._finish(event.data or event.output, failed=event.is_error)
             case events.TestResult():
-                self._finish(event.output or event.detail, failed=event.outcome != "passed")
+                self._finish(event.data or event.output or event.detail, failed=event.outcome != "passed")
             case events.ExplorerCall() if self._call:
                 self._call.add_step(event)
                 self._redraw_soon()
+            case events.LiveOutput() if self._call:
+                self._call.show_live(event.data.decode(errors="replace"))
+                self._redraw_soon()
+            case events.Try() | events.Piece() | events.Verdict():
+                self._show_try(event)
             case _:
                 self._show_harness(event)
 
-    def show_output(self, output: str) -> None:
-        if self._call:
-            self._call.show_live(output)
-            self._redraw_soon()
+    def recall(self, past: Iterable[events.Event | str]) -> None:
+        """Show the end of a resumed conversation. A string is a message of the user's."""
+        for item in past:
+            if isinstance(item, str):
+                self.echo(item)
+            elif isinstance(item, events.Reasoning):
+                self._add(ReasoningBlock("Reasoning", item.text))
+            else:
+                self.show(item)
 
-    def recall(self, steps: Sequence[Step]) -> None:
-        """The end of a resumed conversation."""
-        for step in steps[-_MOST_STEPS_RECALLED:]:
-            if reply := step.reply:
-                self._add(Aside("Reasoning", reply.reasoning))
-                self.show(events.Text(reply.text.partition("<tool_call>")[0]))
-                for call, said in zip_longest(reply.calls, step.said[: len(reply.calls)]):
-                    self._begin(describe.as_shown(call))
-                    result = said if isinstance(said, records.Result) else records.Result(records.INTERRUPTED, True)
-                    self._finish(result.output, failed=result.is_error)
-            for task in step.tasks():
-                self._add(Message(task))
+    def _show_try(self, event: events.Try | events.Piece | events.Verdict) -> None:
+        self._stop_growing()
+        match event:
+            case events.Try():
+                self._add(TryHeading(event))
+            case events.Piece():
+                self._proposal = ProposalBlock(event)
+                self._add(self._proposal)
+            case events.Verdict() if self._proposal:
+                self._judge(event)
+            case events.Verdict():  # on a whole try with tools
+                self.say(describe.verdict_line(event), verdict_tone(event))
+
+    def _judge(self, verdict: events.Verdict) -> None:
+        if self._proposal:
+            self._proposal.finish(verdict)
+            self._proposal = None
+            self._redraw_soon()
 
     def _show_harness(self, event: events.Event) -> None:
         match event:
+            case events.Start():
+                self._is_answering = event.strategy == "answer"
+                if self._is_answering:
+                    self._add(NoteBlock((_ONLY_ANSWERING, "note"), spaced=False))
             case events.Notice():
                 self._draft = None
                 self.say(event.text, "warning")
             case events.Compacted():
                 self.say(describe.compaction_line(event), "warning")
-            case events.Changes() if event.files or describe.cautions(event):
-                self._add(Note(*_change_lines(event)))
+            case events.Changes() if (event.files or describe.review_warnings(event)) and not self._is_answering:
+                self._add(NoteBlock(*_change_lines(event)))
             case events.Done():
-                self._draft = None
+                self._stop_growing()
+                self._draft, self._is_answering = None, False
                 self._finish("Cut short.", failed=True)
+                self._judge(events.Verdict(kept=False, reason="it was cut short"))
                 tone: Tone = "error" if event.reason == "error" else "warning"
                 ending = [(event.message, tone)] if event.reason != "finished" else []
                 speeds: list[tuple[str, Tone]] = [(describe.speeds(event), "note")] if event.steps else []
-                self._add(Note(*ending, *speeds))
+                self._add(NoteBlock(*ending, *speeds))
 
     def _stream(self, kind: type, text: str) -> None:
         if not self._growing or self._growing[0] is not kind:
             if not text.strip():
                 return
-            block = Aside(_ASIDES[kind]) if kind in _ASIDES else Answer()
+            block = ReasoningBlock(_ASIDES[kind]) if kind in _ASIDES else AnswerBlock()
             self._add(block)
             self._growing = kind, block
             self._draft = block if kind is events.CallDraft else self._draft
-            self.last_answer = block if isinstance(block, Answer) else self.last_answer
+            self.last_answer = block if isinstance(block, AnswerBlock) else self.last_answer
         self._growing[1].add(text)
         self._redraw_soon()
 
-    def _begin(self, call: events.ToolCall) -> None:
-        self._call = Call(call)
+    def _begin(self, call: describe.CallDisplay) -> None:
+        self._call = ToolCallBlock(call)
         self._add(self._call)
 
-    def _finish(self, output: str, *, failed: bool) -> None:
+    def _finish(self, output: ResultData | str, *, failed: bool) -> None:
         if self._call:
             self._call.finish(output, failed=failed)
             self._call = None
             self._redraw_soon()
 
-    def _add(self, block: Block) -> None:
-        if self._growing and isinstance(self._growing[1], Aside):
+    def _stop_growing(self) -> None:
+        if self._growing and isinstance(self._growing[1], ReasoningBlock):
             self._growing[1].finish()
         self._growing = None
+
+    def _add(self, block: Block) -> None:
+        self._stop_growing()
         if isinstance(block, Foldable):
             block.unfold(self._unfolded)
-        self._said.append(block)
+        if self._proposal and isinstance(block, ReasoningBlock | AnswerBlock | ToolCallBlock):
+            self._proposal.add(block)
+        else:
+            self._said.append(block)
         if self._frame:
             self._frame.stop()
         self._frame = None
@@ -198,4 +229,4 @@ def _change_lines(changes: events.Changes) -> Iterable[tuple[str, Tone]]:
         if (rest := len(changes.files) - _MOST_FILES_LISTED) > 0:
             yield f"  and {rest:,} more", "plain"
         yield describe.test_report(changes.tests), _OUTCOMES[changes.tests.outcome]
-    yield from ((line, "warning") for line in describe.cautions(changes)[-_MOST_FILES_LISTED:])
+    yield from ((line, "warning") for line in describe.review_warnings(changes)[-_MOST_FILES_LISTED:])

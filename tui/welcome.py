@@ -14,19 +14,16 @@ from textual.screen import Screen
 from textual.widgets import Input, OptionList, ProgressBar
 from textual.widgets.option_list import Option
 
-from edgekit.display import file_size, token_count
-from edgekit.engine.fitting import this_machine
-from edgekit.errors import EdgekitError
-from edgekit.install import install
-from edgekit.model import catalog, store
-from edgekit.model.header import read_header
-from edgekit.profiles.offers import Offer, offers
+from edgekit.ops import models, profiles, pull
+from edgekit.ops.pull import Offer
 from edgekit.profiles.profile import Profile
-from edgekit.progress import Progress
-from edgekit.tui.backend import Backend
+from edgekit.system.display import file_size, token_count
+from edgekit.system.errors import EdgekitError
+from edgekit.system.progress import Progress
 from edgekit.tui.hardware import speed_words
 from edgekit.tui.pasting import typed_path
-from edgekit.tui.widgets import Keys, Plain, plain
+from edgekit.tui.session_thread import SessionThread
+from edgekit.tui.widgets import KeyHints, PlainText, plain
 
 _LOCAL = "local"
 
@@ -36,32 +33,34 @@ class WelcomeScreen(Screen[Path | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "back"), Binding("up", "back_to_choices")]
 
-    def __init__(self, backend: Backend, problem: str = "", *, is_first: bool = True) -> None:
+    def __init__(self, thread: SessionThread, problem: str = "", *, is_first: bool = True) -> None:
         super().__init__()
-        self._backend, self._is_first = backend, is_first
+        self._thread, self._is_first = thread, is_first
         self._offers: list[Offer] = []
         self._found: dict[str, Path] = {}  # the other GGUFs on this machine, by their option's id
         self._stop = threading.Event()
-        self._machine = Plain("Looking at this machine...", id="machine")
+        self._machine = PlainText("Looking at this machine...", id="machine")
         self._choices = OptionList()
-        self._detail = Plain(classes="note")
+        self._detail = PlainText(classes="note")
         self._path = Input(placeholder="Path to a .gguf file, then Enter")
-        self._stage = Plain()
+        self._stage = PlainText()
         self._bar = ProgressBar()
-        self._problem = Plain(problem, classes="error")
+        self._problem = PlainText(problem, classes="error")
 
     def compose(self) -> ComposeResult:
         self._path.display = self._bar.display = False
-        yield Plain("edgekit needs a model. With one, it works offline." if self._is_first else "Models", id="title")
+        yield PlainText(
+            "edgekit needs a model. With one, it works offline." if self._is_first else "Models", id="title"
+        )
         with VerticalScroll(can_focus=False):
             yield from (self._machine, self._choices, self._path, self._stage, self._bar, self._problem, self._detail)
-        yield Keys({"↑↓": "choose", "Enter": "go on", "Esc": "back", "Ctrl+C twice": "quit"})
+        yield KeyHints({"↑↓": "choose", "Enter": "go on", "Esc": "back", "Ctrl+C twice": "quit"})
 
     @work
     async def on_mount(self) -> None:
         try:
-            machine, self._offers = await self._backend.run(self._look)
-            found = await self._backend.run(self._other_files)
+            machine = await self._thread.run(self._this_machine)
+            self._offers, found = await self._thread.run(partial(pull.choices, machine))
         except EdgekitError as error:
             self.app.exit(error)
             return
@@ -114,31 +113,26 @@ class WelcomeScreen(Screen[Path | None]):
         if not event.value.strip():
             return
         try:
-            header = await self._backend.run(lambda: read_header(typed_path(event.value)))
+            header = await self._thread.run(lambda: models.check(typed_path(event.value)))
         except EdgekitError as error:
             self._problem.show(str(error))
         else:
             self.dismiss(header.path)
 
-    def _look(self) -> tuple[Profile, list[Offer]]:
+    def _this_machine(self) -> Profile:
         """A loaded model's memory would be free for another, so its plan's view of the machine is the one to use."""
-        session, options = self._backend.session, self._backend.options
-        machine = session.plan.profile if session else this_machine().holding_back(options.reserve)
-        return machine, offers(machine)
-
-    def _other_files(self) -> list[Path]:
-        offered = {offer.path for offer in self._offers}
-        return [path for path in store.installed_models() if path not in offered]
+        session = self._thread.session
+        return session.plan.profile if session else profiles.find(None, self._thread.options.reserve)
 
     @work
     async def _install(self, offer: Offer) -> None:
         self._choices.disabled = self._bar.display = True
         self._stop = threading.Event()
-        self._stage.show("Connecting to huggingface.co...")
+        self._stage.show("Checking the file..." if offer.path else "Connecting to huggingface.co...")
         self._bar.update(total=None)
-        job = partial(install, offer.entry, offer.file_type, self._backend.relay(self._show_progress, self._stop))
+        job = partial(pull.install, offer.entry, offer.file_type, self._thread.relay(self._show_progress, self._stop))
         try:
-            self.dismiss(await self._backend.run(job))
+            self.dismiss(await self._thread.run(job))
         except EdgekitError as error:
             self._problem.show("Stopped." if self._stop.is_set() else str(error))
             self._stage.show("")
@@ -154,13 +148,14 @@ def _option(index: int, offer: Offer) -> Option:
     entry, plan = offer.entry, offer.plan
     name = f"{entry.title} {offer.file_type}"
     title = f"Use {name}" if offer.path else f"Download {name}, {file_size(entry.download_bytes(offer.file_type))}"
-    remark = (
-        " (recommended)" if not index and plan.fits else " (a smoke test)" * (entry.name == catalog.SMOKE_TEST_MODEL)
-    )
+    if index == 0 and plan.fits:
+        title += " (recommended)"
+    elif entry.name == pull.SMOKE_TEST_MODEL:
+        title += " (a smoke test)"
     place = f"{plan.layout.gpu_layers}/{plan.shape.offloadable_layers} layers on the GPU" if plan.profile.gpu else "CPU"
     outlook = f"{token_count(plan.layout.context)} of context, {place}, {speed_words(plan)}"
     lines = [
-        plain(title + remark, "bold"),
+        plain(title, "bold"),
         plain(f"  {outlook if plan.fits else 'It does not fit in the free memory.'}"),
     ]
     return Option(Content("\n").join(lines), id=str(index))

@@ -3,7 +3,7 @@
 from textual.content import Content
 from textual.widgets import Static
 
-from edgekit.display import printable
+from edgekit.system.display import printable
 
 
 def plain(text: str, style: str = "") -> Content:
@@ -15,7 +15,7 @@ def bar(share: float, cells: int) -> str:
     return ("█" * round(share * cells)).ljust(cells, "░")
 
 
-class Plain(Static):
+class PlainText(Static):
     """Text shown exactly as given."""
 
     def __init__(self, text: str = "", *, id: str | None = None, classes: str | None = None) -> None:
@@ -30,7 +30,7 @@ class Plain(Static):
             self.update(plain(text))
 
 
-class Keys(Static):
+class KeyHints(Static):
     """Unlike a footer, it wraps, so that every key is still named in 80 columns."""
 
     def __init__(self, keys: dict[str, str]) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from msgspec import structs
 
 from edgekit.agent import records
-from edgekit.agent.step import Step, current_steps
-from edgekit.agent.tools.output import shortened
-from edgekit.display import counted
+from edgekit.agent.tools.output import truncate_middle
+from edgekit.agent.turn import Turn, current_steps
+from edgekit.system.display import counted
 
 _REMOVED = "(Old output, removed to save room. Make the call again if you need it.)"
 _MARKUP_TOKENS = 16  # that a template puts around a message
@@ -19,15 +19,15 @@ _LONGEST_OLD_CALL = 200  # tokens
 _MOST_EARLIER_TASKS = 8
 
 
-def compact(steps: Sequence[Step], state: str, budget: int, count: Callable[[str], int]) -> list[Step]:
+def compact(steps: Sequence[Turn], state: str, budget: int, count: Callable[[str], int]) -> list[Turn]:
     """The task, `state` and the last step stay whatever they cost. Then, from the latest back and within the budget:
     whole steps in up to half of it, and steps without their reasoning and output in the rest."""
     first, *candidates = current = current_steps(steps)
     earlier = [task for step in steps[: -len(current)] for task in step.tasks()]
 
-    def cost(step: Step) -> int:
+    def cost(step: Turn) -> int:
         texts = [step.reply.reasoning, step.reply.text] if step.reply else []
-        texts += [said.output if isinstance(said, records.Result) else said.text for said in step.said]
+        texts += [said.output if isinstance(said, records.Result) else said.text for said in step.inputs]
         return sum(count(text) + _MARKUP_TOKENS for text in texts)
 
     recap = _recap(earlier, first.reply, budget)
@@ -36,7 +36,7 @@ def compact(steps: Sequence[Step], state: str, budget: int, count: Callable[[str
     while candidates and (size := cost(candidates[-1])) <= room - budget // 2:
         kept.append(candidates.pop())
         room -= size
-    for step in map(_bare, reversed(candidates)):
+    for step in map(_without_output, reversed(candidates)):
         if (size := cost(step)) > room:
             break
         if size <= _LONGEST_OLD_CALL:
@@ -45,23 +45,23 @@ def compact(steps: Sequence[Step], state: str, budget: int, count: Callable[[str
     dropped = len(current) - 1 - len(kept)
     shown = {task for step in kept for task in step.tasks()}
     remarks = [task for step in current[1:] for task in step.tasks() if task not in shown][-_MOST_EARLIER_TASKS:]
-    tasks = [*first.tasks(), *(shortened(task, budget) for task in remarks[:-1]), *remarks[-1:]]
+    tasks = [*first.tasks(), *(truncate_middle(task, budget) for task in remarks[:-1]), *remarks[-1:]]
     progress = f"To save room, {counted(dropped, 'step')} of your work are left out below. " if dropped else ""
-    said: list[records.Said] = [records.Feedback(recap)] if recap else []
+    said: list[records.Input] = [records.Feedback(recap)] if recap else []
     said += [*map(records.Task, tasks), records.Feedback(f"[{progress}{state}]")]
-    return [Step(None, said), *reversed(kept)]
+    return [Turn(None, said), *reversed(kept)]
 
 
-def squeezed(step: Step, characters: int) -> Step:
+def truncated(step: Turn, characters: int) -> Turn:
     """A last resort, where the latest step alone is too large."""
-    reply = step.reply and structs.replace(step.reply, reasoning="", text=shortened(step.reply.text, characters))
+    reply = step.reply and structs.replace(step.reply, reasoning="", text=truncate_middle(step.reply.text, characters))
     said = [
-        structs.replace(said, output=shortened(said.output, characters // len(step.said)))
+        structs.replace(said, output=truncate_middle(said.output, characters // len(step.inputs)))
         if isinstance(said, records.Result)
         else said
-        for said in step.said
+        for said in step.inputs
     ]
-    return Step(reply, said)
+    return Turn(reply, said)
 
 
 def _recap(tasks: Sequence[str], last_reply: records.Reply | None, budget: int) -> str:
@@ -69,17 +69,20 @@ def _recap(tasks: Sequence[str], last_reply: records.Reply | None, budget: int) 
     if not tasks:
         return ""
     later = tasks[1:][1 - _MOST_EARLIER_TASKS :]
-    lines = [f"- {shortened(tasks[0], 2 * budget)}", *(f"- {shortened(task, budget // len(later))}" for task in later)]
+    lines = [
+        f"- {truncate_middle(tasks[0], 2 * budget)}",
+        *(f"- {truncate_middle(task, budget // len(later))}" for task in later),
+    ]
     if last_reply and last_reply.text and not last_reply.calls:
-        lines.append(f"You last answered: {shortened(last_reply.text, budget // 2)}")
+        lines.append(f"You last answered: {truncate_middle(last_reply.text, budget // 2)}")
     return "[My earlier messages were:\n" + "\n".join(lines) + "]"
 
 
-def _bare(step: Step) -> Step:
+def _without_output(step: Turn) -> Turn:
     said = [
         structs.replace(said, output=_REMOVED)
         if isinstance(said, records.Result) and len(said.output) > _SHORT_OUTPUT
         else said
-        for said in step.said
+        for said in step.inputs
     ]
-    return Step(step.reply and structs.replace(step.reply, reasoning=""), said)
+    return Turn(step.reply and structs.replace(step.reply, reasoning=""), said)

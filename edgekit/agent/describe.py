@@ -1,13 +1,22 @@
 """Events in words, the same for `run` and the TUI."""
 
-import json
-
-from edgekit.agent.events import Changes, Compacted, Done, ExplorerCall, Outcome, Reason, TestSummary, ToolCall
-from edgekit.agent.protocol.leaf import OWN_NAMES
-from edgekit.agent.stored.undo import Kind
-from edgekit.display import counted, file_name, file_size
+from edgekit.agent.events import (
+    Changes,
+    Compacted,
+    Done,
+    ExplorerCall,
+    Outcome,
+    Piece,
+    Reason,
+    TestSummary,
+    ToolCall,
+    Try,
+    Verdict,
+)
+from edgekit.agent.tools.display import CallDisplay as CallDisplay
+from edgekit.system.display import counted, file_name, file_size
 from edgekit.workspace.patch import FileChange, Patch
-from edgekit.workspace.staging import MOST_PATCH_BYTES
+from edgekit.workspace.staging import MAX_PATCH_BYTES
 
 ENDINGS: dict[Reason, str] = {
     "finished": "The model has answered.",
@@ -17,34 +26,15 @@ ENDINGS: dict[Reason, str] = {
     "stuck": "The model kept repeating itself or its mistakes. Reword the task, or use a larger model file.",
     "cancelled": "Stopped.",
 }
-_SUBJECTS = ("command", "file_path", "pattern", "path", "query")
 _MOST_FILES_RECALLED = 30
 
 
-class _Summarised(ToolCall):
-    """So that `as_shown` can be applied twice."""
+def display_call(call: ToolCall | ExplorerCall) -> CallDisplay:
+    # Imported here, because the TUI shows its prompt before it loads the tools.
+    from edgekit.agent.tools.base import Tool
+    from edgekit.agent.tools.registry import BUILT_IN
 
-
-def as_shown(call: ToolCall | ExplorerCall) -> ToolCall:
-    """A server's `content` or `command` may be of any type and meaning, so its arguments become one subject."""
-    if call.name in OWN_NAMES:
-        return ToolCall(call.name, call.arguments)
-    if isinstance(call, _Summarised):
-        return call
-    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.arguments.items())
-    return _Summarised(call.name, {"query": ", ".join(pairs)} if call.arguments else {})
-
-
-def call_title(call: ToolCall | ExplorerCall) -> str:
-    given = as_shown(call).arguments
-    return " ".join([call.name, *[given[key] for key in _SUBJECTS if key in given][:1]])
-
-
-def call_body(call: ToolCall) -> list[str]:
-    """The lines that the call removes and adds, marked as in a diff."""
-    marks = {"old_string": "-", "new_string": "+", "content": "+", "steps": " "}
-    given = as_shown(call).arguments
-    return [mark + line for key, mark in marks.items() for line in given.get(key, "").splitlines()]
+    return BUILT_IN.get(call.name, Tool).display(call.name, call.arguments)
 
 
 def file_line(change: FileChange) -> str:
@@ -54,28 +44,18 @@ def file_line(change: FileChange) -> str:
     return file_name("  ".join(filter(None, [change.path, counts, notes and f"({notes})"])))
 
 
-def cautions(changes: Changes | Patch) -> list[str]:
+def review_warnings(changes: Changes | Patch) -> list[str]:
     """What needs a careful look, and what the patch lacks."""
     lines = [f"Look closely: {change.path} {change.flag}." for change in changes.files if change.flag]
     reasons = {
         "the project ignores them": changes.left_out,
-        f"it holds at most {file_size(MOST_PATCH_BYTES)} of files": changes.too_large,
+        f"it holds at most {file_size(MAX_PATCH_BYTES)} of files": changes.too_large,
     }
     for reason, names in reasons.items():
         more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-        lines += [f"Left out of the patch, because {reason}: {', '.join(names[:5])}{more}"] if names else []
+        if names:
+            lines.append(f"Left out of the patch, because {reason}: {', '.join(names[:5])}{more}")
     return list(map(file_name, lines))
-
-
-def undone(kind: Kind, patch: Patch) -> str:
-    left = f"changes to {counted(len(patch.files), 'file')} are" if patch.files else "nothing is"
-    what = {"apply": "The apply is undone in your files", "discard": "The discard is undone"}
-    return f"{what.get(kind, 'The last turn is undone')}; {left} waiting to be applied."
-
-
-def undone_for_model(kind: Kind, patch: Patch) -> str:
-    what = "I undid the changes of your last turn." if kind == "turn" else "I put back your earlier changes, unapplied."
-    return f"({what} {changes_so_far(patch)})"
 
 
 def changes_so_far(patch: Patch) -> str:
@@ -88,12 +68,29 @@ def changes_so_far(patch: Patch) -> str:
     )
 
 
+def try_line(event: Try) -> str:
+    return f"Try {event.number} of {event.of} ({event.strategy})"
+
+
+def piece_line(piece: Piece) -> str:
+    if not piece.last_line:
+        return file_name(f"Write {piece.path}")
+    return file_name(f"Rewrite {piece.path}:{piece.first_line}-{piece.last_line} {piece.name}".rstrip())
+
+
+def verdict_line(verdict: Verdict) -> str:
+    return f"{'Kept' if verdict.kept else 'Dropped'}: {verdict.reason}."
+
+
 def compaction_line(event: Compacted) -> str:
     return f"The context was rewritten, from {event.tokens_before:,} tokens to {event.tokens_after:,}."
 
 
 def test_line(command: str | None, outcome: Outcome, detail: str) -> str:
-    return f"Tests {outcome.replace('_', ' ')}{f' ({detail})' if detail else ''}{f': {command}' if command else ''}"
+    line = f"Tests {outcome.replace('_', ' ')}"
+    if detail:
+        line += f" ({detail})"
+    return f"{line}: {command}" if command else line
 
 
 def test_report(tests: TestSummary) -> str:

@@ -1,47 +1,41 @@
-"""Everything that a task reports. `run`, `run --json` and the TUI are three views of this one stream."""
+"""Everything that a session reports. `run`, `run --json`, the TUI and the Python API are views of this one stream."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+import msgspec
+
+from edgekit.agent.tools.results import ResultData
+from edgekit.chat.messages import CallDraft as CallDraft
+from edgekit.chat.messages import Prefill as Prefill
+from edgekit.chat.messages import Reasoning as Reasoning
+from edgekit.chat.messages import Text as Text
+from edgekit.chat.messages import ToolCall as ToolCall
+from edgekit.system.errors import EdgekitError
+from edgekit.system.progress import Info as Info
+from edgekit.system.progress import Progress as Progress
+from edgekit.system.progress import Warning as Warning
 from edgekit.workspace.patch import FileChange
 
 Reason = Literal["finished", "tests_failed", "max_steps", "context_full", "stuck", "cancelled", "error"]
+Strategy = Literal["tools", "guided"]
 Outcome = Literal["passed", "failed", "not_run"]
 
 
 @dataclass(frozen=True)
 class Start:
+    """A task begins. The strategy is `answer` for a question."""
+
     session: str
     model: str
     file_type: str
     sandbox: str
     plan: Mapping[str, Any]
     test_command: str | None
-
-
-@dataclass(frozen=True)
-class Prefill:
-    done: int
-    total: int
-
-
-@dataclass(frozen=True)
-class Reasoning:
-    text: str
-
-
-@dataclass(frozen=True)
-class Text:
-    text: str
-
-
-@dataclass(frozen=True)
-class CallDraft:
-    """A tool call's raw text as the model writes it; `ToolCall` follows once it is whole and valid."""
-
-    text: str
+    strategy: Strategy | Literal["answer"] = "tools"
 
 
 @dataclass(frozen=True)
@@ -57,21 +51,34 @@ class Step:
 
 
 @dataclass(frozen=True)
-class ToolCall:
-    name: str
-    arguments: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
 class ToolResult:
+    """What a call returned. `output` is the text that the model reads, and `data` is the same in parts."""
+
     name: str
     output: str
     is_error: bool
+    id: str = field(default="", compare=False)  # the call's
+    data: ResultData | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class LiveOutput:
+    """What a running command has just printed."""
+
+    data: bytes
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    """A command would run with no sandbox. The session waits until the front end sets the answer."""
+
+    command: str
+    answer: Future[bool] = field(default_factory=Future)
 
 
 @dataclass(frozen=True)
 class Notice:
-    """The harness speaking, not the model."""
+    """edgekit corrects the model, or names what a command lacked."""
 
     text: str
 
@@ -86,20 +93,54 @@ class ExplorerCall:
 
 @dataclass(frozen=True)
 class Compacted:
+    """The conversation was shortened to fit the context."""
+
     tokens_before: int
     tokens_after: int
 
 
 @dataclass(frozen=True)
+class Try:
+    """A try begins, from the files as they were before the first."""
+
+    number: int
+    of: int
+    strategy: Strategy
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The code that the guided strategy shows to the model next."""
+
+    path: str
+    name: str  # empty for a whole file
+    first_line: int
+    last_line: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What became of the change that the model has just proposed."""
+
+    kept: bool
+    reason: str
+
+
+@dataclass(frozen=True)
 class TestRun:
+    """edgekit starts the project's tests."""
+
     command: str
 
 
 @dataclass(frozen=True)
 class TestResult:
+    """The project's tests have ended."""
+
     outcome: Outcome
     detail: str
     output: str
+    data: ResultData | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -124,6 +165,8 @@ class Changes:
 
 @dataclass(frozen=True)
 class Done:
+    """Always the last event. Its counts leave out the explorer's."""
+
     reason: Reason
     message: str
     session: str
@@ -133,11 +176,21 @@ class Done:
     generated_tokens: int
     prefill_tps: float
     decode_tps: float
+    error: EdgekitError | None = field(default=None, compare=False)  # what ended the task; not in the JSON
 
 
-_Turn = Prefill | Reasoning | Text | CallDraft | Step | ToolCall | ToolResult | ExplorerCall
-Event = Start | _Turn | Notice | Compacted | TestRun | TestResult | Changes | Done
+_ModelEvent = Prefill | Reasoning | Text | CallDraft | Step | Compacted
+_ToolEvent = ToolCall | ApprovalRequest | LiveOutput | ExplorerCall | ToolResult
+_TaskEvent = Start | Try | Piece | Verdict | Notice | TestRun | TestResult | Changes | Done
+Event = _ModelEvent | _ToolEvent | _TaskEvent | Progress | Info | Warning
+OnEvent = Callable[[Event], None]
+
+
+def type_name(kind: type[Event]) -> str:
+    """An event's `type` in JSON: its class's name in snake case."""
+    return re.sub(r"\B(?=[A-Z])", "_", kind.__name__).lower()
 
 
 def as_json(event: Event) -> dict[str, Any]:
-    return {"type": re.sub(r"\B(?=[A-Z])", "_", type(event).__name__).lower(), **asdict(event)}
+    values = {one.name: getattr(event, one.name) for one in fields(event) if one.name != "error"}
+    return {"type": type_name(type(event)), **msgspec.to_builtins(values)}

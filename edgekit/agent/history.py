@@ -1,16 +1,14 @@
-"""One conversation, as steps and as tokens. Every change is a record, so a log of them brings it back."""
+"""One conversation, and the part of it that fits the context. Every change is a record, so a log brings it back."""
 
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import replace
+from typing import Self
 
 from edgekit.agent import events, records
-from edgekit.agent.compaction import compact, squeezed
-from edgekit.agent.protocol.prompt import ToolStyle
-from edgekit.agent.protocol.reply import Turn
-from edgekit.agent.step import Step, current_steps
-from edgekit.engine.conversation import ContextFullError, Conversation
-from edgekit.engine.template import Message
+from edgekit.agent.compaction import compact, truncated
+from edgekit.agent.turn import Turn, current_steps
+from edgekit.chat.backend import Backend, Completion, ContextFullError, Request, Tokens
+from edgekit.chat.messages import Message, UserMessage
 
 _SHARE_KEPT = 1 / 4  # of the room after the system prompt
 _MOST_KEPT = 8192
@@ -19,138 +17,170 @@ _MOST_KEPT = 8192
 class History:
     def __init__(
         self,
-        conversation: Conversation,
-        style: ToolStyle,
-        system_prompt: str,
-        describe_state: Callable[[], str],
+        backend: Backend,
+        opening: Request,
+        describe_state: Callable[["History"], str],
         log: Callable[[records.Record], None] = lambda _record: None,
     ) -> None:
-        """`describe_state` gives what must outlast a compaction, besides the task."""
-        self.conversation = conversation
-        self.style = style
-        self.steps = [Step(None)]
-        self._system = style.system_message(system_prompt)
+        """`opening` has the system message and the tools. `describe_state` gives what must outlast a compaction."""
+        self.backend, self.opening, self.tools = backend, opening, opening.tools
+        self.steps = [Turn(None)]
         self._describe_state = describe_state
         self._log = log
-        self._room = conversation.context - conversation.set_system_message(self._system)
-        self._encoding = conversation.fingerprint
-        self._sent = 0  # how much of what the last step said is in the tokens
-        self._tokens_hold = True
-        self.rewrites = 0
-        self.wants_compaction = False  # at the next `send`, whatever room is left
+        self._messages: list[Message] = []  # those in the context, after the system message
+        self._sent = 0  # how many of them the model has been given
+        self._room = backend.context - self._measure([UserMessage("-")])
+        self.context_tokens = 0
+        self.compactions = 0
+        self.wants_compaction = False  # before the next reply, whatever room is left
 
     def restore(self, earlier: Iterable[records.Record]) -> None:
-        """Tokens made for another vocabulary, template or window are rebuilt from the text at the next `send`."""
-        conversation = self.conversation
+        """Become what these records make. The backend gets their tokens back, so that its saved state still fits."""
+        self.steps, self._messages, self._sent = [Turn(None)], [], 0
+        ids: list[int] = []
+        encodings: set[str] = set()
+        in_reasoning = False
         for record in earlier:
-            if isinstance(record, records.Said):
-                self.steps[-1].said.append(record)
-            elif isinstance(record, records.Reply):
-                self.steps.append(Step(record))
-                self._sent = 0
-            elif isinstance(record, records.Prompt):
+            if isinstance(record, records.PromptTokens):
                 if record.whole:
-                    conversation.tokens = array("i")
-                self._tokens_hold = (self._tokens_hold or record.whole) and record.encoding == self._encoding
-                self._sent = len(self.steps[-1].said)
-            if isinstance(record, records.Reply | records.Prompt):
-                conversation.tokens.extend(record.tokens)
-                conversation.in_reasoning = record.in_reasoning
-        self._tokens_hold &= len(conversation.tokens) + conversation.longest_reply // 4 < conversation.context
+                    ids, encodings = [], set()
+                encodings.add(record.encoding)
+            elif isinstance(record, records.Input | records.Reply):
+                answers_prompt = isinstance(record, records.Reply) and not self._has_unsent_messages
+                self._append(record)
+                if not answers_prompt:
+                    continue
+            else:
+                continue
+            assert isinstance(record, records.PromptTokens | records.Reply)
+            ids += record.tokens
+            in_reasoning, self._sent = record.in_reasoning, len(self._messages)
+        tokens = Tokens(tuple(ids), in_reasoning, encodings.pop() if len(encodings) == 1 else "", whole=True)
+        self.backend.restore(self._request(self._messages[: self._sent]), tokens)
+        self.context_tokens = len(ids)
 
-    def say(self, said: records.Said) -> None:
-        """The model is told at the next `send`."""
+    def fork(self, earlier: Iterable[records.Record], log: Callable[[records.Record], None], seed: int | None) -> Self:
+        """Another history of these records, which samples with its own seed and keeps its own log."""
+        opening = replace(self.opening, settings=replace(self.opening.settings, seed=seed))
+        fork = type(self)(self.backend, opening, self._describe_state, log)
+        fork.restore(earlier)
+        fork.wants_compaction = self.wants_compaction
+        return fork
+
+    def request(self) -> Request:
+        return self._request(self._messages)
+
+    def add_input(self, said: records.Input) -> None:
+        """The model is told with the next request."""
         if not isinstance(said, records.Result):
             self.answer_open_calls()
-        self.steps[-1].said.append(said)
+        self._append(said)
         self._log(said)
 
-    def accept(self, task: str) -> None:
+    def add_task(self, task: str) -> None:
         """Add the user's message, or refuse it and change nothing."""
-        alone = self.conversation.draft()
-        alone.add([self._system, Message("user", task)], reply_room=self.conversation.longest_reply // 2)
-        self.say(records.Task(task))
+        backend, needed = self.backend, self._measure([UserMessage(task)])
+        if needed + backend.max_reply_tokens // 2 > backend.context:
+            raise ContextFullError(needed, backend.context)
+        self.add_input(records.Task(task))
 
-    def keep(self, turn: Turn, tokens: Sequence[int]) -> None:
-        """The model has just given this reply."""
-        reply = records.Reply(turn.reasoning, turn.visible, turn.calls, tuple(tokens), self.conversation.in_reasoning)
-        self.steps.append(Step(reply))
-        self._sent = 0
+    def add_completion(self, completion: Completion) -> None:
+        """The model has just answered `request`."""
+        prompt, message, sampled = completion.prompt, completion.message, completion.reply
+        self._log(records.PromptTokens(prompt.ids, prompt.in_reasoning, prompt.encoding, prompt.whole))
+        if completion.usage.generated_tokens or completion.finish != "cancelled":
+            reply = records.Reply(message.reasoning, message.content, message.calls, sampled.ids, sampled.in_reasoning)
+            self._append(reply)
+            self._log(reply)
+        self._sent, self.context_tokens = len(self._messages), completion.context_tokens
+
+    def add_reply(self, text: str) -> None:
+        """An answer that was given outside this conversation."""
+        self.answer_open_calls()
+        if not self._has_unsent_messages or (self.steps[-1].reply and not self.steps[-1].inputs):
+            self.add_input(records.Feedback("Go on."))  # a reply that follows a prompt is taken to have been sampled
+        reply = records.Reply("", text, (), (), in_reasoning=False)
+        self._append(reply)
         self._log(reply)
 
-    def send(self) -> Iterator[events.Compacted]:
-        """Make the tokens end where the model speaks next. Raises `ContextFullError` if nothing can make room."""
+    def compact_if_needed(self) -> Iterator[events.Compacted]:
+        """Compact the context if a reply would not fit. Raises `ContextFullError` if nothing can make room."""
         self.answer_open_calls()
-        conversation, step = self.conversation, self.steps[-1]
-        before, unsent = len(conversation.tokens), step.said[self._sent :]
-        if self._tokens_hold and not unsent:
+        context, room = self.backend.context, self._reply_room()
+        if not self.wants_compaction and self._measure(self._messages) + room <= context:
             return
-        if self._tokens_hold and not self.wants_compaction:
-            messages = self._messages(unsent) if before else [self._system, *self._messages(unsent)]
-            with suppress(ContextFullError):
-                self._note_prompt(conversation.add(messages, reply_room=self._reply_room()), whole=False)
-                return
-        rewritten = self._rewritten()
-        conversation.tokens, conversation.in_reasoning = rewritten.tokens, rewritten.in_reasoning
-        self._note_prompt(rewritten.tokens, whole=True)
-        self.rewrites += 1
+        budget = min(_MOST_KEPT, int(self._room * _SHARE_KEPT))
+        state, count = self._describe_state(self), self.backend.count
+        messages = _messages_of(compact(self.steps, state, budget, count))
+        if (needed := self._measure(messages)) + room > context:
+            *steps, last = compact(self.steps, state, budget // 8, count)
+            messages = _messages_of([*steps, truncated(last, budget)])
+            if (needed := self._measure(messages)) + room // 4 > context:
+                raise ContextFullError(needed, context)
+        before, self.context_tokens = self.context_tokens, needed
+        self._messages, self._sent = messages, 0
+        self.compactions += 1
         self.wants_compaction = False
-        yield events.Compacted(before, len(conversation.tokens))
-
-    @property
-    def _has_open_calls(self) -> bool:
-        step = self.steps[-1]
-        return len(step.said) < len(step.reply.calls if step.reply else ())
+        yield events.Compacted(before, needed)
 
     @property
     def has_unsent(self) -> bool:
-        return self._has_open_calls or self._sent < len(self.steps[-1].said)
+        return self._has_open_calls or self._has_unsent_messages
 
     def answer_open_calls(self, why: str = records.INTERRUPTED) -> None:
         """No call stays without a result."""
         while self._has_open_calls:
-            self.say(records.Result(f"InterruptedError: {why}", is_error=True))
+            self.add_input(records.Result(f"InterruptedError: {why}", is_error=True))
 
     def tasks(self) -> list[str]:
         return [task for step in self.steps for task in step.tasks()]
 
+    def current_task(self) -> str:
+        """The last task that was given afresh, with what the user has added to it since."""
+        return "\n\n".join(task for step in current_steps(self.steps) for task in step.tasks())
+
+    def exchanges(self) -> list[tuple[str, str]]:
+        """Each task with its answer, without the work between them."""
+        pairs: list[tuple[str, str]] = []
+        waiting: list[str] = []
+        for step in self.steps:
+            if waiting and step.is_answer:
+                assert step.reply
+                pairs.append(("\n\n".join(waiting), step.reply.text))
+                waiting = []
+            waiting += step.tasks()
+        return pairs
+
     def successful_calls(self, *names: str) -> list[events.ToolCall]:
         return [call for step in self.steps for call, _ in step.successes() if call.name in names]
 
-    def quotable(self) -> list[str]:
-        """The files that have just been read, as the model would copy from them."""
-        return [self.style.as_quoted(output) for call, output in self.steps[-1].successes() if call.name == "Read"]
+    @property
+    def _has_open_calls(self) -> bool:
+        step = self.steps[-1]
+        return len(step.inputs) < len(step.reply.calls if step.reply else ())
+
+    @property
+    def _has_unsent_messages(self) -> bool:
+        return self._sent < len(self._messages)
+
+    def _append(self, record: records.Input | records.Reply) -> None:
+        if isinstance(record, records.Reply):
+            self.steps.append(Turn(record))
+        else:
+            self.steps[-1].inputs.append(record)
+        self._messages.append(self.steps[-1].messages()[-1])
 
     def _reply_room(self) -> int:
         """Where a long task leaves little room, shorter replies are better than a compaction at every step."""
-        tasks = (task for step in current_steps(self.steps) for task in step.tasks())
-        left = self._room - self.conversation.engine.count("".join(tasks))
-        return max(min(self.conversation.longest_reply, left // 3), self.conversation.longest_reply // 8)
+        left, longest = self._room - self.backend.count(self.current_task()), self.backend.max_reply_tokens
+        return max(min(longest, left // 3), longest // 8)
 
-    def _rewritten(self) -> Conversation:
-        if not (self._tokens_hold or self.wants_compaction):
-            with suppress(ContextFullError):
-                return self._rendered(self.steps, self._reply_room())
-        budget = min(_MOST_KEPT, int(self._room * _SHARE_KEPT))
-        state, count = self._describe_state(), self.conversation.engine.count
-        with suppress(ContextFullError):
-            return self._rendered(compact(self.steps, state, budget, count), self._reply_room())
-        steps = compact(self.steps, state, budget // 8, count)
-        return self._rendered([*steps[:-1], squeezed(steps[-1], budget)], self._reply_room() // 4)
+    def _request(self, messages: Sequence[Message]) -> Request:
+        return replace(self.opening, messages=[*self.opening.messages, *messages])
 
-    def _rendered(self, steps: Sequence[Step], reply_room: int) -> Conversation:
-        draft = self.conversation.draft()
-        for step in steps:
-            if step.reply:
-                draft.put_reply(step.reply.reasoning, step.reply.text)
-            messages = self._messages(step.said)
-            draft.add(messages if step.reply else [self._system, *messages], reply_room)
-        return draft
+    def _measure(self, messages: Sequence[Message]) -> int:
+        return self.backend.measure(self._request(messages))
 
-    def _messages(self, said: Sequence[records.Said]) -> list[Message]:
-        outputs = [item.output for item in said if isinstance(item, records.Result)]
-        return self.style.messages(outputs, [item.text for item in said if not isinstance(item, records.Result)])
 
-    def _note_prompt(self, tokens: Sequence[int], *, whole: bool) -> None:
-        self._sent, self._tokens_hold = len(self.steps[-1].said), True
-        self._log(records.Prompt(tuple(tokens), self.conversation.in_reasoning, self._encoding, whole))
+def _messages_of(steps: Sequence[Turn]) -> list[Message]:
+    return [message for step in steps for message in step.messages()]

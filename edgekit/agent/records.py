@@ -1,19 +1,22 @@
-"""What happens in a session, in the form that its log keeps. docs/sessions.md describes the format."""
+"""What happens in a session, in the form that its log keeps. docs/schemas.md is generated from it."""
 
 import datetime
+from typing import Literal
 
 from msgspec import Struct
 
 from edgekit.agent.events import Outcome, ToolCall
+from edgekit.agent.tools.results import ResultData
 
 FORMAT_VERSION = 1
+StrategyChoice = Literal["auto", "tools", "guided"]
 
 
 class _Record(Struct, frozen=True, tag=str.lower, tag_field="type"):
     pass
 
 
-class Session(_Record, frozen=True):
+class SessionHeader(_Record, frozen=True, tag="session"):
     """The first line."""
 
     version: int
@@ -22,12 +25,12 @@ class Session(_Record, frozen=True):
 
 
 class Settings(_Record, frozen=True, omit_defaults=True):
-    """Written at each start; a resume takes the latest."""
+    """Written at each start, and a resume takes the latest. `test` is null to detect the tests, and empty for none."""
 
     model: str
     thinking: bool
     thinking_budget: int | None
-    test: str | None  # as given: "" for no tests, None to detect them
+    test: str | None
     explorer: str | None
     explore: bool
     checklist: bool
@@ -35,6 +38,10 @@ class Settings(_Record, frozen=True, omit_defaults=True):
     read_only: tuple[str, ...] = ()
     carry: tuple[str, ...] = ()
     mcp: bool | None = None  # as given; the servers themselves always come from the config file
+    strategy: StrategyChoice = "auto"
+    tries: int | None = None
+    temperature: float | None = None
+    system: str | None = None
 
 
 class Conversation(_Record, frozen=True):
@@ -45,16 +52,20 @@ class Conversation(_Record, frozen=True):
 
 
 class Task(_Record, frozen=True):
+    """A message from the user."""
+
     text: str
 
 
 class Feedback(_Record, frozen=True):
-    """The harness speaking in the user's place."""
+    """A message from edgekit, in the user's place."""
 
     text: str
 
 
 class Reply(_Record, frozen=True):
+    """A model turn, with its tokens as sampled. Guided work, or an answer to a question, is one reply with none."""
+
     reasoning: str
     text: str
     calls: tuple[ToolCall, ...]
@@ -62,35 +73,43 @@ class Reply(_Record, frozen=True):
     in_reasoning: bool
 
 
-class Result(_Record, frozen=True):
+class Result(_Record, frozen=True, omit_defaults=True):
     """One for each call of the last reply, and one more if a further call was invalid."""
 
     output: str
     is_error: bool
+    data: ResultData | None = None
 
 
 INTERRUPTED = "The session ended before this call returned. It may have run, wholly or in part."
 
 
-class Prompt(_Record, frozen=True):
-    """The tokens of all that followed the last reply or, if `whole`, of the entire context."""
+class PromptTokens(_Record, frozen=True, tag="prompt"):
+    """The tokens of all that followed the last reply or, if `whole`, of the entire context.
+
+    `encoding` is a digest of the vocabulary, the template and the tools.
+    """
 
     tokens: tuple[int, ...]
     in_reasoning: bool
-    encoding: str  # stands for the vocabulary, the template and the tools
+    encoding: str
     whole: bool = False
 
 
 class Tested(_Record, frozen=True):
+    """The outcome of the project's tests. `patch` is a digest of the tested patch and its baseline."""
+
     command: str
     outcome: Outcome
     detail: str
-    patch: str  # a digest of it and its baseline
+    patch: str
 
 
 class Ended(_Record, frozen=True):
+    """A task has ended, for a reason of the `done` event."""
+
     reason: str
 
 
-Said = Task | Feedback | Result
-Record = Session | Settings | Conversation | Task | Feedback | Reply | Result | Prompt | Tested | Ended
+Input = Task | Feedback | Result
+Record = SessionHeader | Settings | Conversation | Task | Feedback | Reply | Result | PromptTokens | Tested | Ended

@@ -1,4 +1,4 @@
-"""One picture: for each model, memory against context under each profile's limit, and speed for each profile."""
+"""Chart the results: for each model, memory against context, and decode speed on each profile."""
 
 import io
 import textwrap
@@ -16,8 +16,10 @@ from matplotlib.patches import Patch
 
 from edgekit.bench.cases import Case
 from edgekit.bench.rows import Row
-from edgekit.display import GIB, printable
 from edgekit.profiles.plan import Plan
+from edgekit.system.display import GIB, printable
+
+Result = tuple[Case, Sequence[Row]]
 
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a name is not a formula
@@ -31,22 +33,22 @@ _BARS: dict[str, dict[str, Any]] = {
 }
 
 
-def draw(results: Sequence[tuple[Case, Sequence[Row]]], file_format: str) -> bytes:
-    by_model: dict[object, list[tuple[Case, Sequence[Row]]]] = defaultdict(list)
+def draw(results: Sequence[Result], file_format: str) -> bytes:
+    by_model: dict[object, list[Result]] = defaultdict(list)
     for case, rows in results:
-        by_model[case.subject.path, case.subject.name].append((case, rows))
+        by_model[case.file.path, case.file.name].append((case, rows))
     heights = [max(4.5, 1.2 + 0.24 * sum(min(len(rows), 2) for _, rows in group)) for group in by_model.values()]
-    picture = io.BytesIO()
+    image = io.BytesIO()
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
         figure = Figure(figsize=(13, sum(heights)), layout="constrained")
         panels = figure.subplots(len(heights), 2, squeeze=False, height_ratios=heights, width_ratios=(3, 2))
         for (memory, speed), group in zip(panels, by_model.values(), strict=True):
-            name = f"{group[0][0].subject.name} {', '.join(dict.fromkeys(case.subject.file_type for case, _ in group))}"
+            name = f"{group[0][0].file.name} {', '.join(dict.fromkeys(case.file.file_type for case, _ in group))}"
             name = textwrap.shorten(printable(name), 70)
             _draw_memory(memory, name, group)
             _draw_speed(speed, [row for _, rows in group for row in _shallowest(rows)])
-        figure.savefig(picture, format=file_format, dpi=110)
-    return picture.getvalue()
+        figure.savefig(image, format=file_format, dpi=110)
+    return image.getvalue()
 
 
 def _shallowest(rows: Sequence[Row]) -> Iterator[Row]:
@@ -54,31 +56,20 @@ def _shallowest(rows: Sequence[Row]) -> Iterator[Row]:
     return (next(alike) for _, alike in groupby(rows, lambda row: row.source))
 
 
-def _draw_memory(axes: Axes, name: str, group: Sequence[tuple[Case, Sequence[Row]]]) -> None:
-    """Profiles with the same limit and the same plan share a line."""
-    alike: dict[object, list[tuple[Case, Sequence[Row]]]] = defaultdict(list)
+def _draw_memory(axes: Axes, name: str, group: Sequence[Result]) -> None:
+    """Draw a line for each plan. Profiles with the same limit and the same plan share one."""
+    alike: dict[object, list[Result]] = defaultdict(list)
     for case, rows in group:
-        alike[_limit(case.plan), case.plan.layout, case.subject.file_type].append((case, rows))
+        alike[_limit(case.plan), case.plan.layout, case.file.file_type].append((case, rows))
     for index, same in enumerate(alike.values()):
-        plan, row, colour = (
-            same[0][0].plan,
-            same[0][1][-1],
-            matplotlib.colormaps["tab20"](2 * index % 20 + index // 10 % 2),
-        )
-        contexts = (0, plan.layout.context)
+        case, rows = same[0]
+        plan, row = case.plan, rows[-1]
+        colour = matplotlib.colormaps["tab20"](2 * index % 20 + index // 10 % 2)  # the dark shades, then the light
         more = f" and {len(same) - 1} more" if len(same) > 1 else ""
         fit = plan.layout.kv_type if plan.fits else "does not fit"
         label = f"{printable(plan.profile.name)}{more}: {row.file_type}, {fit}"
-        planned = [_planned(plan, context) / GIB for context in contexts]
-        axes.plot(
-            [context / 1024 for context in contexts],
-            planned,
-            "-|",
-            markevery=[1],
-            markersize=12,
-            color=colour,
-            label=label,
-        )
+        planned = [_planned(plan, context) / GIB for context in (0, plan.layout.context)]
+        axes.plot([0, plan.layout.context / 1024], planned, "-|", markevery=[1], ms=12, color=colour, label=label)
         axes.axhline(_limit(plan) / GIB, color=colour, linestyle=":", linewidth=1)
         peak = row.gpu_bytes if plan.layout.gpu_layers else row.ram_bytes
         if peak and peak.source == "measured":
@@ -109,9 +100,8 @@ def _draw_speed(axes: Axes, rows: Sequence[Row]) -> None:
     axes.set_yticks(range(len(labels)), labels)
     axes.set(title="Decode speed", xlabel="Tokens a second", ylim=(len(labels) + 1.5, -0.7))
     axes.set_xlim(0, 1.5 * axes.get_xlim()[1])
-    axes.legend(
-        handles=[Patch(label=label, **style) for label, style in _BARS.items()], loc="lower right", frameon=False
-    )
+    handles = [Patch(label=label, **style) for label, style in _BARS.items()]
+    axes.legend(handles=handles, loc="lower right", frameon=False)
 
 
 def _limit(plan: Plan) -> int:
@@ -119,5 +109,5 @@ def _limit(plan: Plan) -> int:
 
 
 def _planned(plan: Plan, context: int) -> int:
-    sized = plan.changed(layout=replace(plan.layout, context=context))
+    sized = replace(plan, layout=replace(plan.layout, context=context)).reestimated()
     return sized.device.total if plan.layout.gpu_layers else sized.host.total

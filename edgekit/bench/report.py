@@ -1,4 +1,4 @@
-"""Rows as tables, Markdown, CSV and JSON."""
+"""Format benchmark rows as tables, Markdown, CSV and JSON."""
 
 import csv
 import io
@@ -10,11 +10,11 @@ from itertools import groupby
 
 import msgspec
 
-from edgekit.bench.rows import FIGURES, PREDICTED_PROMPT_TOKENS, Figure, Row
-from edgekit.display import MIB, one_line
+from edgekit.bench.rows import METRICS, PREDICTED_PROMPT_TOKENS, Metric, Row
 from edgekit.profiles import measurements
 from edgekit.profiles.measurements import Records
 from edgekit.profiles.profile import THIS_MACHINE
+from edgekit.system.display import MIB, one_line
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*|<>\[\]&~#!]|(?<!\w)_|_(?!\w)")
 
@@ -24,18 +24,18 @@ class Table:
     title: str
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
-    left: tuple[int, ...] = (0,)  # the columns of text
+    left: tuple[int, ...] = (0,)  # the columns that are aligned left
 
 
 def tables(rows: Sequence[Row]) -> Iterator[Table]:
-    """For each model, one of memory and one of speed."""
+    """A memory table and a speed table for each model."""
     for model, group in groupby(rows, lambda row: row.model):
-        own = list(group)
-        kinds = {row.file_type for row in own}
+        model_rows = list(group)
+        kinds = {row.file_type for row in model_rows}
         title = f"{model} {min(kinds)}" if len(kinds) == 1 else model
         key = ("Profile",) if len(kinds) == 1 else ("Profile", "File")
         text = tuple(range(len(key)))
-        last = {(row.profile, row.file_type): row for row in own}  # a measured row follows a predicted one
+        last = {(row.profile, row.file_type): row for row in model_rows}  # a measured row follows a predicted one
         yield Table(
             f"{title}: memory, MiB",
             (*key, "Context", "Layers", "Cache", "GPU plan", "GPU peak", "RAM plan", "RAM peak"),
@@ -45,7 +45,7 @@ def tables(rows: Sequence[Row]) -> Iterator[Table]:
         yield Table(
             f"{title}: speed",
             (*key, "Depth", "Load s", "First s", "Prefill/s", "Decode/s", "Source"),
-            [(*(row.profile, row.file_type)[: len(key)], *_speed_cells(row)) for row in own if row.fits],
+            [(*(row.profile, row.file_type)[: len(key)], *_speed_cells(row)) for row in model_rows if row.fits],
             (*text, len(key) + 5),
         )
 
@@ -78,19 +78,19 @@ def as_markdown(rows: Sequence[Row]) -> str:
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    plain = [field.name for field in fields(Row) if field.name not in FIGURES]
+    plain = [field.name for field in fields(Row) if field.name not in METRICS]
     parts = {"": "value", "_low": "low", "_high": "high", "_source": "source"}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*plain, *(name + suffix for name in FIGURES for suffix in parts)])
+    writer.writerow([*plain, *(name + suffix for name in METRICS for suffix in parts)])
     for row in rows:
-        figures = (getattr(getattr(row, name), part, None) for name in FIGURES for part in parts.values())
-        writer.writerow(map(_as_csv_cell, [*(getattr(row, name) for name in plain), *figures]))
+        metrics = (getattr(getattr(row, name), part, None) for name in METRICS for part in parts.values())
+        writer.writerow(map(_as_csv_cell, [*(getattr(row, name) for name in plain), *metrics]))
     return text.getvalue()
 
 
 def as_json(rows: Sequence[Row], records: Records) -> str:
-    """With the measurements behind the rows, so that another machine can import it."""
+    """The rows and the measurements behind them, which another machine can import."""
     dates = {row.date for row in rows}
     used = Records(tuple(run for run in records.measurements if run.date in dates), records.tunings)
     content = {"version": measurements.VERSION, "rows": [asdict(row) for row in rows], **msgspec.to_builtins(used)}
@@ -101,8 +101,8 @@ def _memory_cells(row: Row) -> tuple[str, ...]:
     def mib(size: float) -> str:
         return f"{size / MIB:,.0f}" if size else ""
 
-    def peak(figure: Figure | None) -> str:
-        return mib(figure.value) if figure and figure.source == "measured" else ""
+    def peak(metric: Metric | None) -> str:
+        return mib(metric.value) if metric and metric.source == "measured" else ""
 
     return (
         f"{row.context:,}" if row.fits else "no fit",
@@ -113,17 +113,17 @@ def _memory_cells(row: Row) -> tuple[str, ...]:
 
 
 def _speed_cells(row: Row) -> tuple[str, ...]:
-    figures = (row.load_seconds, row.first_token_seconds, row.prefill_tps, row.decode_tps)
+    metrics = (row.load_seconds, row.first_token_seconds, row.prefill_tps, row.decode_tps)
     source = "predicted" if row.source == "predicted" else f"measured on {row.speed_of}"
-    return f"{row.depth:,}", *map(_figure, figures), source
+    return f"{row.depth:,}", *map(_metric, metrics), source
 
 
-def _figure(figure: Figure | None) -> str:
-    if figure is None:
+def _metric(metric: Metric | None) -> str:
+    if metric is None:
         return ""
-    if figure.source == "measured":
-        return _rounded(figure.value, 3)
-    return f"{_rounded(figure.low, 2)}-{_rounded(figure.high, 2)}"
+    if metric.source == "measured":
+        return _rounded(metric.value, 3)
+    return f"{_rounded(metric.low, 2)}-{_rounded(metric.high, 2)}"
 
 
 def _rounded(value: float, digits: int) -> str:

@@ -11,11 +11,11 @@ from edgekit.profiles.plan import Plan
 from edgekit.profiles.speed import Range
 
 PREDICTED_PROMPT_TOKENS = 512
-FIGURES = ("gpu_bytes", "ram_bytes", "load_seconds", "first_token_seconds", "prefill_tps", "decode_tps")
+METRICS = ("gpu_bytes", "ram_bytes", "load_seconds", "first_token_seconds", "prefill_tps", "decode_tps")
 
 
 @dataclass(frozen=True)
-class Figure:
+class Metric:
     source: Literal["measured", "predicted"]
     value: float
     low: float
@@ -50,19 +50,19 @@ class Row:
     prompt_tokens: int = PREDICTED_PROMPT_TOKENS
     source: Literal["measured", "predicted"] = "predicted"  # of the speeds
     speed_of: str | None = None  # the hardware that was measured
-    own_speed: bool = True  # or else another device ran this profile's plan
+    own_speed: bool = True  # False if another device ran this profile's plan
     date: str | None = None
     error: str | None = None
-    gpu_bytes: Figure | None = None
-    ram_bytes: Figure | None = None
-    load_seconds: Figure | None = None
-    first_token_seconds: Figure | None = None
-    prefill_tps: Figure | None = None
-    decode_tps: Figure | None = None
+    gpu_bytes: Metric | None = None
+    ram_bytes: Metric | None = None
+    load_seconds: Metric | None = None
+    first_token_seconds: Metric | None = None
+    prefill_tps: Metric | None = None
+    decode_tps: Metric | None = None
 
 
 def rows_for(case: Case, records: Records, error: str | None = None) -> Iterator[Row]:
-    """Measured where possible. A speed borrowed from another device follows the profile's own prediction."""
+    """A row for each measured depth. Unless the profile's own hardware ran them, a predicted row comes first."""
     plan = replace(case.plan, records=records)
     predicted = replace(_predicted(case), error=error)
     run, own = (None, False) if error or not plan.fits else _best_run(plan)
@@ -73,8 +73,8 @@ def rows_for(case: Case, records: Records, error: str | None = None) -> Iterator
     row = predicted
     if run.layout == plan.layout:  # another context would take other memory
         gpu = plan.profile.gpu
-        on_gpu = Figure.measured(run.gpu_bytes + gpu.driver_bytes) if gpu and plan.layout.gpu_layers else None
-        row = replace(row, gpu_bytes=on_gpu, ram_bytes=Figure.measured(run.ram_bytes))
+        on_gpu = Metric.measured(run.gpu_bytes + gpu.driver_bytes) if gpu and plan.layout.gpu_layers else None
+        row = replace(row, gpu_bytes=on_gpu, ram_bytes=Metric.measured(run.ram_bytes))
     for speed in run.speeds:
         yield replace(
             row,
@@ -82,17 +82,17 @@ def rows_for(case: Case, records: Records, error: str | None = None) -> Iterator
             depth=speed.depth,
             prompt_tokens=run.prompt_tokens,
             source="measured",
-            speed_of=describe(run, plan),
+            speed_of=_hardware_name(run, plan),
             own_speed=own,
             date=run.date,
-            load_seconds=Figure.measured(run.load_seconds),
-            first_token_seconds=Figure.measured(speed.first_token_seconds),
-            prefill_tps=Figure.measured(speed.prefill_tps),
-            decode_tps=Figure.measured(speed.decode_tps, speed.decode_range),
+            load_seconds=Metric.measured(run.load_seconds),
+            first_token_seconds=Metric.measured(speed.first_token_seconds),
+            prefill_tps=Metric.measured(speed.prefill_tps),
+            decode_tps=Metric.measured(speed.decode_tps, speed.decode_range),
         )
 
 
-def describe(run: Measurement, plan: Plan) -> str:
+def _hardware_name(run: Measurement, plan: Plan) -> str:
     hardware = run.hardware
     if not hardware.gpu:
         return f"{hardware.cpu} (CPU)"
@@ -100,10 +100,10 @@ def describe(run: Measurement, plan: Plan) -> str:
 
 
 def _best_run(plan: Plan) -> tuple[Measurement | None, bool]:
-    """A run on the profile's own hardware; else one of the very same plan on another device of its kind."""
+    """(A run on the profile's own hardware, True), or (a run of this plan on the same back end, False)."""
     records, layout, model = plan.records, plan.layout, plan.shape.fingerprint
-    if plan.own_run:
-        return plan.own_run, True
+    if plan.layout_measurement:
+        return plan.layout_measurement, True
     backend = Hardware.of(plan.profile, on_gpu=True).backend
     same = [r for r in records.measurements if (r.model, r.layout, r.hardware.backend) == (model, layout, backend)]
     return max(same, key=lambda run: run.date, default=None), False
@@ -114,8 +114,8 @@ def _predicted(case: Case) -> Row:
     # Metal's buffers belong to the process, so its peak in RAM includes them.
     ram = plan.ram_bytes if gpu and gpu.backend == "metal" else plan.host.total
     row = Row(
-        case.subject.name,
-        case.subject.file_type,
+        case.file.name,
+        case.file.file_type,
         plan.profile.name,
         plan.fits,
         layout.context,
@@ -128,13 +128,13 @@ def _predicted(case: Case) -> Row:
         plan.profile.host_bytes,
         plan.device.total,
         ram,
-        gpu_bytes=Figure.predicted(plan.device.total, plan.device.total) if layout.gpu_layers else None,
-        ram_bytes=Figure.predicted(ram, ram),
+        gpu_bytes=Metric.predicted(plan.device.total, plan.device.total) if layout.gpu_layers else None,
+        ram_bytes=Metric.predicted(ram, ram),
     )
     if not plan.fits:
         return row
-    row = replace(row, decode_tps=Figure.predicted(*plan.predicted_decode))
+    row = replace(row, decode_tps=Metric.predicted(*plan.predicted_decode))
     if prefill := plan.predicted_prefill:
         waits = (PREDICTED_PROMPT_TOKENS / speed for speed in reversed(prefill))
-        row = replace(row, prefill_tps=Figure.predicted(*prefill), first_token_seconds=Figure.predicted(*waits))
+        row = replace(row, prefill_tps=Metric.predicted(*prefill), first_token_seconds=Metric.predicted(*waits))
     return row

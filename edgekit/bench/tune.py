@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgekit.bench.cases import Job, now
+from edgekit.bench.cases import BenchJob, now
 from edgekit.bench.measure import Workload
 from edgekit.profiles.measurements import Measurement, Tuning
 from edgekit.profiles.plan import Plan
-from edgekit.profiles.planner import GPU_UBATCH, SMALL_UBATCH, SMALLEST_CONTEXT
+from edgekit.profiles.planner import GPU_UBATCH, MIN_AGENT_CONTEXT, SMALL_UBATCH
 
 _TURN_PROMPT, _TURN_REPLY = 1000, 250  # tokens in a typical turn: a tool's result, and the next call
 _NOISE = 0.03  # a smaller gain is not worth more threads or memory
@@ -27,42 +27,43 @@ class Tuner:
     def seconds(self) -> float:
         return sum(job.seconds for job in (*self._thread_jobs(), *self._ubatch_jobs(self.plan.threads)))
 
-    def run(self, measure: Callable[[Job], Measurement]) -> Tuning:
-        """Threads first, then the micro-batch with the best of them."""
-        by_threads = {job.plan.threads: turn_seconds(measure(job)) for job in self._thread_jobs()}
-        threads = least_that_is_fastest(by_threads) if by_threads else self.plan.threads
+    def run(self, measure: Callable[[BenchJob], Measurement]) -> Tuning:
+        """Tune the threads, then the micro-batch with the best thread count."""
+        by_threads = {job.plan.threads: _turn_seconds(measure(job)) for job in self._thread_jobs()}
+        threads = _smallest_near_best(by_threads) if by_threads else self.plan.threads
         jobs = list(self._ubatch_jobs(threads))
         by_ubatch = {job.plan.layout.ubatch: 1 / measure(job).speeds[0].prefill_tps for job in jobs}
-        return Tuning(jobs[0].hardware, now(), threads, least_that_is_fastest(by_ubatch))
+        return Tuning(jobs[0].hardware, now(), threads, _smallest_near_best(by_ubatch))
 
-    def _thread_jobs(self) -> Iterator[Job]:
+    def _thread_jobs(self) -> Iterator[BenchJob]:
         if self.plan.fully_offloaded:  # the CPU only waits
             return
         cores = self.plan.profile.threads
         logical = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or cores
-        for threads in sorted(
-            {cores // 2, cores - 1, cores, min(logical, cores * 3 // 2), min(logical, 2 * cores)} - {0}
-        ):
+        counts = {cores // 2, cores - 1, cores, min(logical, cores * 3 // 2), min(logical, 2 * cores)}
+        for threads in sorted(counts - {0}):
             yield self._job(threads, self.plan.layout.ubatch, prompt=64, decode=16)
 
-    def _ubatch_jobs(self, threads: int) -> Iterator[Job]:
+    def _ubatch_jobs(self, threads: int) -> Iterator[BenchJob]:
         sizes = _GPU_UBATCHES if self.plan.layout.gpu_layers else _CPU_UBATCHES
         for ubatch in sizes:
             job = self._job(threads, ubatch, prompt=max(sizes), decode=1)
             if job.plan.fits or ubatch == sizes[0]:
                 yield job
 
-    def _job(self, threads: int, ubatch: int, prompt: int, decode: int) -> Job:
+    def _job(self, threads: int, ubatch: int, prompt: int, decode: int) -> BenchJob:
         plan = self.plan
-        layout = replace(plan.layout, context=min(plan.layout.context, 2 * SMALLEST_CONTEXT), ubatch=ubatch)
+        layout = replace(plan.layout, context=min(plan.layout.context, 2 * MIN_AGENT_CONTEXT), ubatch=ubatch)
         workload = Workload((0,), prompt, decode, repeats=1 if self.quick else 3).within(layout.context)
-        trial = plan.changed(layout=layout, threads=threads)
-        return Job(f"Threads {threads}, micro-batch {ubatch}, {workload.prompt} tokens", self.path, trial, workload)
+        trial = replace(plan, layout=layout, threads=threads).reestimated()
+        return BenchJob(
+            f"Threads {threads}, micro-batch {ubatch}, {workload.prompt} tokens", self.path, trial, workload
+        )
 
 
-def turn_seconds(run: Measurement) -> float:
+def _turn_seconds(run: Measurement) -> float:
     return _TURN_PROMPT / run.speeds[0].prefill_tps + _TURN_REPLY / run.speeds[0].decode_tps
 
 
-def least_that_is_fastest(seconds: Mapping[int, float]) -> int:
+def _smallest_near_best(seconds: Mapping[int, float]) -> int:
     return min(setting for setting, taken in seconds.items() if taken <= (1 + _NOISE) * min(seconds.values()))

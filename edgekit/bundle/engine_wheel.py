@@ -1,4 +1,4 @@
-"""What a compiled engine asks of a machine. Its wheel's name tells neither the back end nor the instructions."""
+"""Find what a compiled engine requires. Its wheel's name gives neither the backend nor the CPU features."""
 
 import re
 import subprocess
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgekit.bundle.target import numbers, this_system
+from edgekit.bundle.target import this_system, version_tuple
 from edgekit.bundle.wheel import Wheel
 
 ENGINE = "llama-cpp-python"
 _LIBRARY = re.compile(r"llama_cpp(?:/lib|_python\.libs)/lib[\w.+-]+")
 _GPU_BACKENDS = ("cuda", "vulkan", "metal", "hip", "sycl")
-# The X of each ggml_cpu_has_X, which tells how the library was compiled, and its name in /proc/cpuinfo.
+# Maps the X of each ggml_cpu_has_X(), which reports a compile-time option, to its name in /proc/cpuinfo.
 _FEATURES = {
     **{name: name for name in ("ssse3", "avx", "avx2", "bmi2", "f16c", "fma", "avx_vnni")},
     "avx512": "avx512f",
@@ -24,7 +24,7 @@ _FEATURES = {
     "matmul_int8": "i8mm",
     "fp16_va": "asimdhp",
 }
-_ASK = """
+_QUERY = """
 import ctypes, sys
 library = ctypes.CDLL(sys.argv[1])
 print(*(name for name in sys.argv[2:] if getattr(library, f"ggml_cpu_has_{name}")()))
@@ -32,27 +32,27 @@ print(*(name for name in sys.argv[2:] if getattr(library, f"ggml_cpu_has_{name}"
 
 
 @dataclass(frozen=True)
-class EngineNeeds:
+class EngineRequirements:
     backend: str
     glibc: str
     cpu_features: list[str] | None
 
 
-def read_needs(wheel: Wheel) -> EngineNeeds:
+def engine_requirements(wheel: Wheel) -> EngineRequirements:
     with zipfile.ZipFile(wheel.path) as files, TemporaryDirectory() as scratch:
         names = list(filter(_LIBRARY.fullmatch, files.namelist()))
         backend = next((kind for kind in _GPU_BACKENDS if any(f"/libggml-{kind}." in name for name in names)), "cpu")
         versions = {""}
         for name in names:
-            if not any(f"/libggml-{kind}." in name for kind in _GPU_BACKENDS):  # up to a gigabyte each
+            if not any(f"/libggml-{kind}." in name for kind in _GPU_BACKENDS):  # skip: up to 1 GB each
                 library = Path(files.extract(name, scratch)).read_bytes()
                 versions.update(found.decode() for found in re.findall(rb"\0GLIBC_(2\.\d+)", library))
-        can_ask = wheel.platforms[0].system == "Linux" and wheel.platforms[0][:2] == this_system()
-        features = _ask(Path(scratch, "llama_cpp/lib/libggml-cpu.so")) if can_ask else None
-    return EngineNeeds(backend, max(versions, key=numbers), features)
+        can_load = wheel.platforms[0].system == "Linux" and wheel.platforms[0][:2] == this_system()
+        features = _query_cpu_features(Path(scratch, "llama_cpp/lib/libggml-cpu.so")) if can_load else None
+    return EngineRequirements(backend, max(versions, key=version_tuple), features)
 
 
-def _ask(library: Path) -> list[str] | None:
-    """In a child, which a library for a newer processor may crash."""
-    done = subprocess.run([sys.executable, "-I", "-c", _ASK, library, *_FEATURES], capture_output=True, text=True)
+def _query_cpu_features(library: Path) -> list[str] | None:
+    """Ask the library which CPU features it uses, in a child process: it may crash on an older processor."""
+    done = subprocess.run([sys.executable, "-I", "-c", _QUERY, library, *_FEATURES], capture_output=True, text=True)
     return None if done.returncode else [_FEATURES[name] for name in done.stdout.split()]

@@ -1,4 +1,4 @@
-"""What `python3 BUNDLE` runs. It and the modules in `_CARRIED` use only the standard library."""
+"""What `python3 BUNDLE` runs. It and the modules in `_MODULES` use only the standard library."""
 
 import argparse
 import signal
@@ -6,17 +6,21 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
-from edgekit import storage
-from edgekit.bundle import archive, program
-from edgekit.display import printable
-from edgekit.errors import EdgekitError, RefusedError, from_system
-from edgekit.progress import OnProgress, Progress
+from edgekit.bundle import archive, install_program
+from edgekit.system import storage
+from edgekit.system.display import printable
+from edgekit.system.errors import EdgekitError, RefusedError, from_os_error
+from edgekit.system.progress import OnProgress, Progress
 
-_CARRIED = (
-    *("__init__", "display", "errors", "progress", "storage"),
-    *(f"bundle/{name}" for name in ("__init__", "archive", "installer", "manifest", "program", "staging", "target")),
+_MODULES = (
+    "__init__",
+    *(f"system/{name}" for name in ("__init__", "display", "errors", "progress", "storage")),
+    *(
+        f"bundle/{name}"
+        for name in ("__init__", "archive", "installer", "manifest", "install_program", "staging", "target")
+    ),
 )
-# Any Python can read this much.
+# Written for any Python version, so that an old one prints the message.
 _MAIN = b"""\
 import sys
 
@@ -34,22 +38,24 @@ main()
 
 
 def sources() -> dict[str, bytes]:
-    carried = {f"edgekit/{name}.py": files("edgekit").joinpath(f"{name}.py").read_bytes() for name in _CARRIED}
-    return {"__main__.py": _MAIN, **carried}
+    modules = {f"edgekit/{name}.py": files("edgekit").joinpath(f"{name}.py").read_bytes() for name in _MODULES}
+    return {"__main__.py": _MAIN, **modules}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Install edgekit and its model from this file, with no network.")
     parser.add_argument("--verify", action="store_true", help="only check this file for damage")
-    parser.add_argument("--prefix", default=program.DEFAULT_PREFIX, metavar="DIR", help="for bin/edgekit; %(default)s")
+    parser.add_argument(
+        "--prefix", default=install_program.DEFAULT_PREFIX, metavar="DIR", help="for bin/edgekit; %(default)s"
+    )
     parser.add_argument("--no-docker", action="store_true", help="leave out the Docker image")
     options = parser.parse_args()
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that half an install is removed
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that a partial install is removed
         signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
     try:
         _run(Path(sys.argv[0]), options)
     except (EdgekitError, OSError) as failure:
-        error = from_system(failure) if isinstance(failure, OSError) else failure
+        error = from_os_error(failure) if isinstance(failure, OSError) else failure
         print(f"edgekit: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
@@ -60,7 +66,7 @@ def main() -> None:
 def _run(path: Path, options: argparse.Namespace) -> None:
     with archive.reading(path) as bundle:
         if options.verify:
-            bundle.check(bundle.manifest.members, _stages())
+            bundle.check(bundle.manifest.members, _printer())
             print(printable(f"{path} is whole."))
             return
         if not bundle.manifest.contents.target:
@@ -68,16 +74,18 @@ def _run(path: Path, options: argparse.Namespace) -> None:
                 f"{path} holds a model but not edgekit. Where edgekit is installed, run `edgekit bundle install` on "
                 "it; otherwise create it again with --wheels."
             )
-        report = program.install(bundle, storage.user_path(options.prefix), _stages(), docker=not options.no_docker)
-    print(printable("\n".join(program.summary(report))))
+        report = install_program.install(
+            bundle, storage.user_path(options.prefix), _printer(), docker=not options.no_docker
+        )
+    print(printable("\n".join(install_program.summary(report))))
 
 
-def _stages() -> OnProgress:
-    begun = set()
+def _printer() -> OnProgress:
+    seen = set()
 
     def show(progress: Progress) -> None:
-        if progress.stage not in begun:
-            begun.add(progress.stage)
+        if progress.stage not in seen:
+            seen.add(progress.stage)
             print(f"{progress.stage}...", file=sys.stderr)
 
     return show

@@ -1,4 +1,4 @@
-"""What a bundle says that it holds. It comes from outside, so every value is checked before it is used."""
+"""A bundle's manifest. It is untrusted input, so every value is validated."""
 
 import json
 import re
@@ -6,16 +6,16 @@ from dataclasses import asdict, dataclass, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
-from edgekit.bundle.target import Target
+from edgekit.bundle.target import TargetPlatform
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 IMAGE = "sandbox-image.tar"
-# The file starts with this name, and Python, asked to run half a bundle, quotes its start.
+# This name is the bundle's first bytes. Python quotes them in its error when it runs a truncated bundle.
 INSTRUCTIONS = "edgekit bundle (if Python shows this line, the copy is incomplete).txt"
-_LONGEST_NAME = 240
-_IN_A_FOLDER = re.compile(r"model/(?!manifest\.json$)[^./\\][^/\\]*|wheels/\w[\w.+!-]*\.whl", re.IGNORECASE | re.ASCII)
+_MAX_NAME_BYTES = 240
+_NESTED_NAME = re.compile(r"model/(?!manifest\.json$)[^./\\][^/\\]*|wheels/\w[\w.+!-]*\.whl", re.IGNORECASE | re.ASCII)
 
 
 class NewerFormatError(ValueError):
@@ -42,11 +42,11 @@ class Image:
 @dataclass(frozen=True)
 class Contents:
     edgekit: str  # the release that made it
-    model: str  # a member: the GGUF, or its first part
+    model: str  # the member name of the GGUF, or of its first part
     title: str
     file_type: str
     licence: str
-    target: Target | None  # None: there are no wheels
+    target: TargetPlatform | None  # None: there are no wheels
     extras: list[str]  # edgekit's optional parts that the wheels cover
     image: Image | None
 
@@ -64,21 +64,21 @@ class Manifest:
 
 
 def is_allowed(name: str) -> bool:
-    """Only these few shapes of name are ever joined to a folder."""
-    if not name.isprintable() or len(name.encode()) > _LONGEST_NAME:
+    """Whether a member may have this name. The allowlist prevents path traversal."""
+    if not name.isprintable() or len(name.encode()) > _MAX_NAME_BYTES:
         return False
-    return name in (INSTRUCTIONS, CHECKSUMS, IMAGE) or _IN_A_FOLDER.fullmatch(name) is not None
+    return name in (INSTRUCTIONS, CHECKSUMS, IMAGE) or _NESTED_NAME.fullmatch(name) is not None
 
 
 def decode(data: bytes) -> Manifest:
-    """Raises ValueError."""
+    """Parse and validate a manifest. Raises ValueError."""
     values = json.loads(data)
     if isinstance(values, dict) and values.get("version") != FORMAT_VERSION:
         raise NewerFormatError(repr(values.get("version"))[:20])
-    manifest: Manifest = _built(Manifest, values)
+    manifest: Manifest = _convert(Manifest, values)
     names, contents = [member.name for member in manifest.members], manifest.contents
     if forbidden := [name for name in names if not is_allowed(name)]:
-        raise ValueError(f"it holds {forbidden[0][:_LONGEST_NAME]!r}, which no bundle may")
+        raise ValueError(f"it holds {forbidden[0][:_MAX_NAME_BYTES]!r}, which no bundle may")
     if len({name.casefold() for name in names}) < len(names):
         raise ValueError("it holds a name twice")
     has_all = contents.model in names and contents.model.startswith("model/") and (IMAGE in names or not contents.image)
@@ -89,14 +89,14 @@ def decode(data: bytes) -> Manifest:
     return manifest
 
 
-def _built(kind: Any, value: Any) -> Any:
-    """What msgspec would do, which the installer cannot import."""
+def _convert(kind: Any, value: Any) -> Any:
+    """Convert JSON to a dataclass, checking types. The installer cannot import msgspec."""
     if get_origin(kind) is UnionType and get_args(kind)[1] is NoneType:
-        return None if value is None else _built(get_args(kind)[0], value)
+        return None if value is None else _convert(get_args(kind)[0], value)
     if get_origin(kind) is list and isinstance(value, list):
-        return [_built(get_args(kind)[0], item) for item in value]
+        return [_convert(get_args(kind)[0], item) for item in value]
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
-        return kind(**{field.name: _built(field.type, value.get(field.name)) for field in fields(kind)})
+        return kind(**{field.name: _convert(field.type, value.get(field.name)) for field in fields(kind)})
     if type(value) is kind:
         return value
     raise ValueError("its manifest has a missing or mistyped value")

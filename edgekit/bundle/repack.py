@@ -1,4 +1,4 @@
-"""The running edgekit as a wheel, so that a bundle needs no checkout and always agrees with its installer."""
+"""Repack the running edgekit as a wheel, so that a bundle needs no checkout and matches its installer."""
 
 import base64
 import csv
@@ -29,7 +29,7 @@ def own_wheel(folder: Path) -> Path:
 
 
 def write_wheel(folder: Path, name: str, tag: str, files: Mapping[str, Path | bytes]) -> Path:
-    """`name` ends in the version. WHEEL and RECORD are written here."""
+    """Write a wheel, adding WHEEL and RECORD to `files`. `name` includes the version."""
     about = f"Wheel-Version: 1.0\nGenerator: edgekit\nRoot-Is-Purelib: true\nTag: {tag}\n".encode()
     rows = csv.writer(record := io.StringIO())
     with zipfile.ZipFile(path := folder / f"{name}-{tag}.whl", "w") as wheel:

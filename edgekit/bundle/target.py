@@ -1,4 +1,4 @@
-"""The machine that a bundle's wheels are for, and whether this is one."""
+"""The platform that a bundle's wheels are for, and how this machine differs from it."""
 
 import ctypes
 import platform
@@ -8,25 +8,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 
 _DRIVERS = {"cuda": ("libcuda.so.1", "NVIDIA's driver"), "vulkan": ("libvulkan.so.1", "Vulkan's loader")}
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetPlatform:
     system: str  # Linux or macOS
     machine: str
-    least_release: str  # of glibc, or of macOS
+    least_release: str  # the minimum version of glibc, or of macOS
     pythons: list[str]
     backend: str
-    cpu_features: list[str] | None  # as /proc/cpuinfo names them; None where the engine could not be asked
+    cpu_features: list[str] | None  # as /proc/cpuinfo names them; None if unknown
 
     def __str__(self) -> str:
-        release = f"{'glibc' if self.system == 'Linux' else 'macOS'} {self.least_release}+" * bool(self.least_release)
+        parts = [f"{self.system} {self.machine}"]
+        if self.least_release:
+            parts.append(f"{'glibc' if self.system == 'Linux' else 'macOS'} {self.least_release}+")
         features = f"a processor with {' '.join(self.cpu_features)}" if self.cpu_features else ""
-        python = f"Python {' or '.join(self.pythons)}"
-        return ", ".join(filter(None, (f"{self.system} {self.machine}", release, python, self.backend, features)))
+        return ", ".join(filter(None, (*parts, f"Python {' or '.join(self.pythons)}", self.backend, features)))
 
 
 def this_system() -> tuple[str, str]:
@@ -34,27 +35,25 @@ def this_system() -> tuple[str, str]:
 
 
 def machine_name(name: str) -> str:
-    """Wheels, kernels and Docker each have their own."""
+    """Normalize an architecture's name, which wheels, kernels and Docker spell differently."""
     return {"aarch64": "arm64", "amd64": "x86_64"}.get(name.lower(), name.lower())
 
 
-def numbers(release: str) -> tuple[int, ...]:
+def version_tuple(release: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"[0-9]{1,9}", release))
 
 
-def mismatches(target: Target) -> Iterator[str]:
+def mismatches(target: TargetPlatform) -> Iterator[str]:
     if (target.system, target.machine) != this_system():
         yield f"this machine is {' '.join(this_system())}"
         return
     if (python := f"{sys.version_info.major}.{sys.version_info.minor}") not in target.pythons:
         yield f"this is Python {python}"
     name, release = ("macOS", platform.mac_ver()[0]) if target.system == "macOS" else ("glibc", platform.libc_ver()[1])
-    if numbers(release) < numbers(target.least_release):
+    if version_tuple(release) < version_tuple(target.least_release):
         yield f"this system has {name} {release}" if release else f"this system has no {name}"
-    if target.cpu_features and (
-        lacking := sorted({*target.cpu_features} - {*Path("/proc/cpuinfo").read_text().split()})
-    ):
-        yield f"this processor lacks {' '.join(lacking)}"
+    if target.cpu_features and (missing := {*target.cpu_features} - {*Path("/proc/cpuinfo").read_text().split()}):
+        yield f"this processor lacks {' '.join(sorted(missing))}"
     if target.backend in _DRIVERS:
         library, title = _DRIVERS[target.backend]
         try:
@@ -63,7 +62,7 @@ def mismatches(target: Target) -> Iterator[str]:
             yield f"{title} ({library}) is not installed"
 
 
-def check_is_here(target: Target) -> None:
+def check_compatible(target: TargetPlatform) -> None:
     if reasons := list(mismatches(target)):
         raise RefusedError(
             f"This bundle's wheels are for another platform ({target}): {', and '.join(reasons)}. "

@@ -1,4 +1,4 @@
-"""One wheel file: what it needs, and which machines and Pythons it suits."""
+"""Read a wheel's requirements, and the platforms and Python versions that it supports."""
 
 import re
 import zipfile
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.tags import Tag
+from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from edgekit.bundle.target import machine_name
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 
 _PLATFORM = re.compile(r"(linux|manylinux|musllinux|macosx|win)(\d*)_(?:(\d+)_(\d+)_)?(\w+)")
 _SYSTEMS = {"macosx": "macOS", "win": "Windows"}
@@ -34,17 +34,20 @@ class Wheel:
     name: str
     version: Version
     tags: frozenset[Tag]
-    needs: tuple[Requirement, ...]
+    requirements: tuple[Requirement, ...]
     pythons: SpecifierSet
 
     @property
     def platforms(self) -> list[Platform]:
-        """Empty for one that runs anywhere."""
+        """Empty for a pure-Python wheel."""
         return sorted({platform for tag in self.tags for platform in _platforms(tag.platform)})
 
-    def suits(self, system: str, machine: str, minor: int) -> bool:
-        is_here = not self.platforms or any(platform[:2] == (system, machine) for platform in self.platforms)
-        return is_here and f"3.{minor}.99" in self.pythons and any(_runs_on(tag, minor) for tag in self.tags)
+    def supports(self, system: str, machine: str, minor: int) -> bool:
+        if self.platforms and not any(platform[:2] == (system, machine) for platform in self.platforms):
+            return False
+        python, abi, platforms = (3, minor), f"cp3{minor}", [tag.platform for tag in self.tags]
+        supported = {*cpython_tags(python, [abi], platforms), *compatible_tags(python, abi, platforms)}
+        return f"3.{minor}.99" in self.pythons and not self.tags.isdisjoint(supported)
 
 
 def read_wheel(path: Path) -> Wheel:
@@ -55,8 +58,8 @@ def read_wheel(path: Path) -> Wheel:
                 raise ValueError("a checksum is wrong")
             (inner,) = (n for n in files.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
             metadata = BytesHeaderParser().parsebytes(files.read(inner))
-        needs = tuple(Requirement(str(line)) for line in metadata.get_all("Requires-Dist", []))
-        return Wheel(path, name, version, tags, needs, SpecifierSet(str(metadata.get("Requires-Python", ""))))
+        requirements = tuple(Requirement(str(line)) for line in metadata.get_all("Requires-Dist", []))
+        return Wheel(path, name, version, tags, requirements, SpecifierSet(str(metadata.get("Requires-Python", ""))))
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise RefusedError(f"{path} is not a whole wheel ({error}). Delete it, or copy it again.") from None
 
@@ -68,10 +71,3 @@ def _platforms(tag: str) -> list[Platform]:
     release = f"{major}.{minor}" if major and kind != "musllinux" else _GLIBC_OF_OLD_TAGS.get(year, "")
     machines = ("arm64", "x86_64") if machine == "universal2" else (machine_name(machine),)
     return [Platform(_SYSTEMS.get(kind, "Linux"), one, release) for one in machines]
-
-
-def _runs_on(tag: Tag, minor: int) -> bool:
-    if tag.abi not in ("none", "abi3"):
-        return tag.abi == f"cp3{minor}"
-    found = re.fullmatch(r"(py|cp)3(\d*)", tag.interpreter)
-    return found is not None and int(found[2] or 0) <= minor

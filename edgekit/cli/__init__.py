@@ -1,4 +1,4 @@
-"""The `edgekit` command. Heavy imports happen inside each command, so that `--help` is quick."""
+"""The `edgekit` command. Each command imports its part of `ops` when it runs, so that `--help` is quick."""
 
 import os
 import signal
@@ -9,12 +9,12 @@ import click
 
 from edgekit.cli import (
     agent,
+    ask,
     bench,
     bundle,
     changes,
     config,
     evaluate,
-    explore,
     files,
     hardware,
     models,
@@ -24,8 +24,9 @@ from edgekit.cli import (
     sessions,
     tools,
 )
-from edgekit.display import printable
-from edgekit.errors import EdgekitError, from_system
+from edgekit.system.config import read_once
+from edgekit.system.display import printable
+from edgekit.system.errors import EdgekitError, from_os_error
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -41,13 +42,14 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with read_once():
+                return super().invoke(ctx)
         except EdgekitError as error:
             _fail(str(error), error.exit_code)
         except BrokenPipeError:
             raise  # click ends quietly on it
         except OSError as error:
-            _fail(str(from_system(error)), 1)
+            _fail(str(from_os_error(error)), 1)
         except KeyboardInterrupt:
             _fail("Interrupted.", _INTERRUPTED)
 
@@ -62,9 +64,10 @@ def _fail(message: str, exit_code: int) -> NoReturn:
     commands=[
         agent.tui,
         agent.run,
+        ask.ask,
         changes.apply,
         changes.undo,
-        explore.explore,
+        ask.explore,
         sessions.sessions,
         sandbox.sandbox,
         tools.tools,

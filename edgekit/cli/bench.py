@@ -1,39 +1,30 @@
 """The command that measures memory and speed for each profile."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from edgekit import storage
 from edgekit.cli import options
-from edgekit.cli.output import note, progress_bars, say, say_table, warn
-from edgekit.display import counted, duration
-from edgekit.errors import EdgekitError, RefusedError
+from edgekit.cli.output import Reporter, say, say_table, warn
+from edgekit.profiles.layout import Overrides
+from edgekit.system.errors import RefusedError
 
 if TYPE_CHECKING:
-    from edgekit.bench.cases import Job
-    from edgekit.bench.suite import Suite
-    from edgekit.profiles.measurements import Measurement
-    from edgekit.progress import OnProgress
-
-_FORMATS = {".json": "json", ".csv": "csv", ".md": "markdown"}
-_PICTURES = (".svg", ".png", ".pdf")
+    from edgekit.ops.bench import BenchResults
 
 
 def _depths(_context: click.Context, _option: click.Parameter, value: str | None) -> tuple[int, ...]:
     words = (value or "").replace(",", " ").split()
-    if value is not None and not (
-        words and all(word.isdecimal() and len(word) < 9 and word == (word.lstrip("0") or "0") for word in words)
-    ):
+    # A leading zero is refused, because 4,096 would otherwise mean 4 and 96.
+    if value is not None and not (words and all(re.fullmatch(r"0|[1-9][0-9]{0,7}", word) for word in words)):
         raise click.BadParameter(f"{value!r} is not a list of token counts, such as 0,4096,16384.")
     return tuple(sorted(set(map(int, words))))
 
 
 @click.command()
-@click.argument("models", metavar="MODEL...", nargs=-1)
+@click.argument("names", metavar="MODEL...", nargs=-1)
 @click.option(
     "--profile",
     "profiles",
@@ -53,7 +44,7 @@ def _depths(_context: click.Context, _option: click.Parameter, value: str | None
 @click.option(
     "--format",
     "text_format",
-    type=click.Choice(["table", *_FORMATS.values()], case_sensitive=False),
+    type=click.Choice(["table", "json", "csv", "markdown"], case_sensitive=False),
     default="table",
     help="Of stdout.",
 )
@@ -68,111 +59,64 @@ def _depths(_context: click.Context, _option: click.Parameter, value: str | None
 )
 @click.option("--chart", type=options.UserPath(), metavar="FILE", help="Draw .svg, .png or .pdf.")
 @click.option("--force", is_flag=True, help="Replace output files that exist.")
-@options.pins
+@options.overrides
 @options.reserve
 @options.as_json
 @options.text_only
-def bench(models: tuple[str, ...], profiles: tuple[str, ...], imports: tuple[Path, ...], **given: Any) -> None:
+def bench(
+    names: tuple[str, ...],
+    profiles: tuple[str, ...],
+    quick: bool,
+    depths: tuple[int, ...],
+    repeats: int | None,
+    resume: bool,
+    no_run: bool,
+    tune: bool,
+    imports: tuple[Path, ...],
+    text_format: str,
+    outputs: tuple[Path, ...],
+    chart: Path | None,
+    force: bool,
+    overrides: Overrides,
+    reserve: int,
+    as_json: bool,
+) -> None:
     """Measure memory and tokens/s for each profile.
 
     MODEL is a GGUF file or a model's name. Each plan that this machine can run is measured in its own process and
     saved; the rest are predicted, and marked so.
     """
+    from edgekit.ops import bench, models
 
-    from edgekit.bench.cases import Effort
-    from edgekit.bench.suite import Suite, chosen_profiles
-
-    pins = options.take_pins(dict(given))
-    files = _checked_files(given["outputs"], given["chart"], given["force"])
-    if not models and (files or not imports):
+    files = bench.check_outputs(outputs, chart, overwrite=force)
+    if not names and (files or not imports):
         raise RefusedError("Name a model to measure, as in `edgekit bench frognano --profile all`.")
-    if given["tune"] and (given["no_run"] or pins.threads or pins.ubatch):
+    if tune and (no_run or overrides.threads or overrides.ubatch):
         raise RefusedError("--tune measures threads and micro-batches. Leave out --no-run, --threads and --ubatch.")
-    devices, mistakes = chosen_profiles(profiles)
-    _import(imports)
-    if not models:
+    devices, mistakes = bench.chosen_profiles(profiles)
+    bench.import_results(imports, Reporter())
+    if not names:
         return
     for mistake in mistakes:
         warn(mistake)
-    effort = Effort(given["quick"], given["depths"], given["repeats"])
-    if given["tune"]:
-        _tune(Suite(models[:1], [None], pins, given["reserve"], effort))
-    suite = Suite(models, devices, pins, given["reserve"], effort)
-    for warning in suite.warnings:
-        warn(warning)
-    try:
-        if not given["no_run"]:
-            _measure(suite, given["resume"])
-    except KeyboardInterrupt:
-        note("The finished cases are saved. Add --resume to go on.")
-        raise
-    finally:
-        _report(suite, "json" if given["as_json"] else given["text_format"], files)
-    if suite.errors:
-        raise EdgekitError(f"{counted(len(suite.errors), 'case')} failed; the report says why.")
+    effort = bench.BenchOptions(quick, depths, repeats)
+    chosen = bench.BenchRequest(overrides, reserve, effort, tune=tune, run=not no_run, resume=resume, files=files)
+    with Reporter() as reporter:
+
+        def show(event: object) -> None:
+            reporter(event)
+            if isinstance(event, bench.BenchResults):
+                _say_results(event, "json" if as_json else text_format)
+
+        bench.bench([models.find_or_published(name) for name in dict.fromkeys(names)], devices, chosen, show)
 
 
-def _checked_files(outputs: Sequence[Path], chart: Path | None, force: bool) -> list[Path]:
-    for path, suffixes in [*((path, _FORMATS) for path in outputs), *([(chart, _PICTURES)] if chart else [])]:
-        if path.suffix.lower() not in suffixes:
-            raise RefusedError(f"The name {path} does not say what to write. End it in one of {', '.join(suffixes)}.")
-        storage.check_output(path, overwrite=force)
-    return [*outputs, *([chart] if chart else [])]
-
-
-def _import(paths: Sequence[Path]) -> None:
-    from edgekit.profiles import measurements
-
-    for path, records in [(path, measurements.read(path)) for path in paths]:
-        measurements.save(records)
-        note(f"Imported {counted(len(records.measurements), 'measurement')} from {path}.")
-
-
-def _measuring(on_progress: "OnProgress") -> "Callable[[Job], Measurement]":
-    return lambda job: job.run(lambda progress: on_progress(replace(progress, stage=job.title)))
-
-
-def _tune(suite: "Suite") -> None:
-    from edgekit.profiles import measurements
-
-    tuner = suite.tuner()
-    note(f"Tuning will take about {duration(tuner.seconds)}.")
-    with progress_bars() as on_progress:
-        tuning = tuner.run(_measuring(on_progress))
-    measurements.save(measurements.Records((), (tuning,)))
-    note(f"Plans for this machine now use {counted(tuning.threads, 'thread')} and a micro-batch of {tuning.ubatch}.")
-
-
-def _measure(suite: "Suite", resume: bool) -> None:
-    if not (jobs := suite.jobs(skip_saved=resume)):
-        note("There is nothing to measure here: that needs the file, and a device of the profile's kind with room.")
-        return
-    note(f"Measuring {counted(len(jobs), 'case')} will take about {duration(sum(job.seconds for job in jobs))}.")
-    with progress_bars() as on_progress:
-        suite.run(jobs, _measuring(on_progress))
-
-
-def _report(suite: "Suite", text_format: str, files: Sequence[Path]) -> None:
-    from edgekit.bench import report
-    from edgekit.profiles import measurements
-
-    records = measurements.saved()
-    results = suite.results(records)
-    rows = [row for _, own in results for row in own]
-    texts = {"json": report.as_json(rows, records), "csv": report.as_csv(rows), "markdown": report.as_markdown(rows)}
-    for path in files:
-        if path.suffix.lower() in _PICTURES:
-            from edgekit.bench.chart import draw
-
-            storage.write_atomically(path, draw(results, path.suffix.lower()[1:]))
-        else:
-            storage.write_atomically(path, texts[_FORMATS[path.suffix.lower()]].encode())
-        note(f"Wrote {path}")
+def _say_results(results: "BenchResults", text_format: str) -> None:
     if text_format != "table":
-        click.echo(texts[text_format], nl=False)
+        click.echo(results.as_text(text_format), nl=False)
         return
-    for table in report.tables(rows):
+    for table in results.tables():
         say(table.title)
         say_table(table.header, table.rows, table.left)
         say()
-    say("\n".join(report.notes(rows)))
+    say("\n".join(results.notes()))

@@ -3,22 +3,17 @@
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from edgekit import storage
 from edgekit.cli import options
-from edgekit.cli.output import note, progress_bars, say, say_fields, say_json, warn
-from edgekit.display import file_size, one_line
-from edgekit.errors import RefusedError
+from edgekit.cli.output import Reporter, note, say, say_fields, say_json
+from edgekit.system.display import file_size, one_line
+from edgekit.system.errors import RefusedError
 
 if TYPE_CHECKING:
-    from edgekit.bundle.manifest import Manifest
-    from edgekit.bundle.target import Target
-
-_LARGEST_ON_FAT32 = 2**32 - 1
-_COMMON_FEATURES = {"ssse3", "avx", "avx2", "bmi2", "f16c", "fma"}
+    from edgekit.ops.bundle import Manifest
 
 
 @click.group()
@@ -39,36 +34,32 @@ def bundle() -> None:
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
 @options.as_json
 @options.text_only
-def create(model: str | None, output: Path, wheels: Path | None, as_json: bool, **given: Any) -> None:
+def create(
+    model: str | None,
+    output: Path,
+    wheels: Path | None,
+    docker: bool,
+    sandbox_image: str | None,
+    licence: Path | None,
+    force: bool,
+    as_json: bool,
+) -> None:
     """Write a bundle of MODEL, or of the default model.
 
     It holds the model with its catalog entry, quality report, licence and checksums. With --wheels, a laptop that has
     only Python installs all of it with `python3 FILE`; `edgekit bundle wheels` makes that folder.
     """
-    from edgekit.bundle.create import create as write
-    from edgekit.bundle.wheelhouse import read_wheelhouse
-    from edgekit.model import reports, store
-    from edgekit.model.header import read_header
+    from edgekit.ops import bundle, models
 
-    header, image = read_header(store.resolve(model)), given["sandbox_image"]
-    if image is not None and not image.strip():
+    path = models.find(model)
+    if sandbox_image is not None and not sandbox_image.strip():
         raise RefusedError("--sandbox-image takes the name of an image.")
-    if given["docker"] and not image:
-        from edgekit.sandbox.docker_engine import DEFAULT_IMAGE
-
-        image = DEFAULT_IMAGE
-    storage.check_output(output, overwrite=given["force"])
-    wheelhouse = read_wheelhouse(wheels) if wheels else None
-    with progress_bars() as on_progress:
-        manifest = write(header, output, on_progress, wheelhouse, image, given["licence"])
+    with Reporter() as reporter:
+        manifest = bundle.create(
+            path, output, reporter, wheels=wheels, docker=docker, image=sandbox_image, licence=licence, overwrite=force
+        )
     _show(f"Wrote {output}.", output, manifest, as_json=as_json)
-    if wheelhouse:
-        _warn_unless_portable(wheelhouse.target)
-    if not any(member.file_name == reports.FILE_NAME for member in manifest.members):
-        note("This file has no quality report. To add one, first run `edgekit quality MODEL --base FILE`.")
-    if output.stat().st_size > _LARGEST_ON_FAT32:
-        warn("It is over 4 GiB, so the stick must not be FAT32. exFAT will do.")
-    note(f"On the laptop, run: {'python3' if wheelhouse else 'edgekit bundle install'} {shlex.quote(output.name)}")
+    note(f"On the laptop, run: {'python3' if wheels else 'edgekit bundle install'} {shlex.quote(output.name)}")
 
 
 @bundle.command()
@@ -77,14 +68,11 @@ def create(model: str | None, output: Path, wheels: Path | None, as_json: bool, 
 @options.text_only
 def verify(file: Path, as_json: bool) -> None:
     """Check every byte of a bundle, and show what it holds."""
-    from edgekit.bundle import archive
-    from edgekit.bundle.target import mismatches
+    from edgekit.ops import bundle
 
-    with archive.reading(file) as opened, progress_bars() as on_progress:
-        opened.check(opened.manifest.members, on_progress)
-    _show(f"{file} is whole.", file, opened.manifest, as_json=as_json)
-    if (target := opened.manifest.contents.target) and (reasons := list(mismatches(target))):
-        note(f"Its wheels would not install here: {', and '.join(reasons)}.")
+    with Reporter() as reporter:
+        manifest = bundle.verify(file, reporter)
+    _show(f"{file} is whole.", file, manifest, as_json=as_json)
 
 
 @bundle.command()
@@ -100,21 +88,14 @@ def install(file: Path, prefix: Path | None, no_wheels: bool, no_docker: bool, a
     Its model becomes the default. If it has wheels, they must suit this machine, and its edgekit goes into a new
     virtual environment. Where edgekit is not installed yet, run `python3 FILE` instead.
     """
-    from edgekit.bundle import archive, program
-    from edgekit.bundle.install import install as install_model
-    from edgekit.cli.models import warn_if_overridden
+    from edgekit.ops import bundle
 
-    with archive.reading(file) as opened, progress_bars() as on_progress:
-        if opened.manifest.contents.target and not no_wheels:
-            place = prefix or storage.user_path(program.DEFAULT_PREFIX)
-            report = program.install(opened, place, on_progress, docker=not no_docker)
-        else:
-            report = install_model(opened, on_progress, docker=not no_docker)
+    with Reporter() as reporter:
+        installed = bundle.install(file, prefix, reporter, wheels=not no_wheels, docker=not no_docker)
     if as_json:
-        say_json(report)
+        say_json(installed)
     else:
-        say("\n".join(program.summary(report)))
-    warn_if_overridden()
+        say("\n".join(bundle.summary(installed)))
 
 
 @bundle.command()
@@ -144,26 +125,13 @@ def wheels(
 
     It compiles a portable engine, unless DIR has one. Run it on the laptop's kind of system: a Mac for a Mac.
     """
-    from edgekit.bundle.gather import gather
-    from edgekit.bundle.wheelhouse import PYTHON_MINORS
+    from edgekit.ops import bundle
 
-    releases = [".".join(python.strip().split(".")[:2]) for python in pythons]
-    if unknown := {*releases} - {f"3.{minor}" for minor in PYTHON_MINORS}:
-        raise RefusedError(f"--python takes a release from 3.{PYTHON_MINORS[0]} on, such as 3.12, not {min(unknown)}.")
-    found = gather(folder, backend, cpu, releases, [extra.strip().lower() for extra in extras], note)
+    found = bundle.gather_wheels(folder, backend, cpu, pythons, extras, Reporter())
     if as_json:
         say_json({"path": str(folder), "wheels": [path.name for path in found.files], "target": asdict(found.target)})
     else:
         say(f"{folder} has {len(found.files)} wheels for {found.target}.")
-    _warn_unless_portable(found.target)
-
-
-def _warn_unless_portable(target: "Target") -> None:
-    if rare := sorted({*(target.cpu_features or ())} - _COMMON_FEATURES):
-        warn(
-            f"This engine needs {' '.join(rare)}, which many laptops lack. Unless it was compiled on one like yours, "
-            "run `edgekit bundle wheels` on a new folder."
-        )
 
 
 def _show(headline: str, path: Path, manifest: "Manifest", *, as_json: bool) -> None:

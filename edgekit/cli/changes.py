@@ -1,16 +1,13 @@
 """Apply a saved session's patch, and take things back."""
 
-from typing import TYPE_CHECKING
+from dataclasses import asdict
 
 import click
 
+from edgekit.agent import describe
 from edgekit.cli import options
-from edgekit.cli.output import note, say, say_json, warn
-from edgekit.display import counted
-from edgekit.errors import RefusedError
-
-if TYPE_CHECKING:
-    from edgekit.agent.stored.saved import SavedSession
+from edgekit.cli.output import Reporter, note, say, say_json, warn
+from edgekit.system.display import counted
 
 _session = options.together(
     click.argument("session", metavar="[ID]", default="last"), options.as_json, options.text_only
@@ -25,35 +22,21 @@ def apply(session: str, as_json: bool) -> None:
     With no ID, it is this folder's latest session. Edits that you have made since are kept.
     If any of them conflicts, nothing is applied.
     """
-    from dataclasses import asdict
+    from edgekit.ops import changes
 
-    from edgekit.agent import describe
-    from edgekit.agent.stored.offline import reopened
-
-    saved = _find(session)
-    if not saved.folder.patch_file.exists():
-        raise RefusedError(
-            f"Session {saved.folder.name} has no unapplied changes. `edgekit sessions` lists the others."
-        )
-    with reopened(saved) as closed:
-        patch = closed.copy.patch
-        if patch.files and closed.copy.had_unsaved_changes:
-            raise RefusedError(
-                f"Nothing was applied: session {saved.folder.name} had changes that its patch did not show. "
-                f"Review {saved.folder.patch_file} again, then repeat this command."
-            )
-        closed.copy.apply()
+    applied = changes.apply_saved(session, options.HERE, Reporter())
+    patch = applied.patch
     if as_json:
-        say_json({"session": saved.folder.name, "files": list(map(asdict, patch.files))})
+        say_json({"session": applied.session, "files": list(map(asdict, patch.files))})
     elif not patch.files:
         say("Your files already have these changes.")
     else:
-        say(f"Applied the changes to {counted(len(patch.files), 'file')} in {saved.repository}:")
+        say(f"Applied the changes to {counted(len(patch.files), 'file')} in {applied.repository}:")
         for change in patch.files:
             say(f"  {describe.file_line(change)}")
-        for line in describe.cautions(patch):
+        for line in describe.review_warnings(patch):
             warn(line)
-        note(f"To take that back: edgekit undo {saved.folder.name}")
+        note(f"To take that back: edgekit undo {applied.session}")
 
 
 @click.command()
@@ -63,26 +46,11 @@ def undo(session: str, as_json: bool) -> None:
 
     With no ID, it is this folder's latest session. Each use goes one step further back.
     """
-    from edgekit.agent import describe
-    from edgekit.agent.stored.offline import reopened
+    from edgekit.ops import changes
 
-    saved = _find(session)
-    with reopened(saved) as closed:
-        if not closed.copy.undoable:  # these may say why
-            for warning in closed.copy.warnings:
-                warn(warning)
-        kind = closed.undo()
-        patch = closed.copy.patch_file
-        if as_json:
-            say_json({"session": saved.folder.name, "undone": kind, "patch": str(patch) if patch else None})
-        else:
-            say(describe.undone(kind, closed.copy.patch))
-
-
-def _find(reference: str) -> "SavedSession":
-    from edgekit.agent.stored.saved import find_session
-    from edgekit.agent.stored.undo import recover_applies
-
-    for recovered in recover_applies():
-        warn(recovered)
-    return find_session(reference, options.HERE)
+    undone = changes.undo_saved(session, options.HERE, Reporter())
+    if as_json:
+        patch = str(undone.patch_file) if undone.patch_file else None
+        say_json({"session": undone.session, "undone": undone.kind, "patch": patch})
+    else:
+        say(undone.summary)

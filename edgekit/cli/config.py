@@ -1,13 +1,10 @@
 """Show the settings in force, and where each comes from."""
 
-import os
-from pathlib import Path
-
 import click
 
 from edgekit.cli import agent, defaults, options
-from edgekit.cli.output import say, say_json, say_table, warn
-from edgekit.errors import RefusedError
+from edgekit.cli.output import Reporter, say, say_json, say_table
+from edgekit.system import config
 
 
 @click.command("config")
@@ -19,20 +16,12 @@ def show_config(context: click.Context, as_json: bool) -> None:
 
     A flag overrides an EDGEKIT_ variable, which overrides the file. `edgekit sandbox` shows a project's own settings.
     """
-    from edgekit import config
-    from edgekit.model import store
-    from edgekit.sandbox.settings import read_settings
+    from edgekit.ops.config import check
 
-    settings, path = config.settings(), config.config_file()
-    for key, setting in settings.items():
+    for key, setting in config.settings().items():
         if option := defaults.option_for(key, agent.run):
             defaults.checked(key, setting, option, context)
-    read_settings(Path(os.devnull))  # checks what applies to every project
-    if "model" in settings:
-        try:
-            store.resolve(None)
-        except RefusedError as error:  # not a mistake yet: it may be pulled next
-            warn(str(error))
+    settings, path = check(Reporter()), config.config_file()
     if as_json:
         say_json({"path": str(path), "settings": {key: setting._asdict() for key, setting in settings.items()}})
         return

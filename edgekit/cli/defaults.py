@@ -2,37 +2,35 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import click
 from click.core import ParameterSource
 
-from edgekit.errors import RefusedError
-
-if TYPE_CHECKING:
-    from edgekit.config import Setting
+from edgekit.session.options import SAVED_WITH_A_SESSION
+from edgekit.system import config
+from edgekit.system.errors import RefusedError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 # Where a flag implies an option's value, a default must not contradict it.
-_IMPLIED_BY = {"thinking": "thinking_budget", "explore": "explorer", "sandbox": "sandbox_image"}
+_IMPLIED_BY = {"thinking": "thinking_budget", "explore": "explorer_model", "sandbox": "sandbox_image"}
 
 
 def configured(command: Command) -> Command:
     """Unlike click's `default_map`, this sees the other flags, and names the source of a bad value."""
 
     @functools.wraps(command)
-    def with_defaults(**given: Any) -> Any:
-        from edgekit import config
-
-        if given.get("profile"):  # the settings describe this machine, not that one
-            return command(**given)
+    def with_defaults(**values: Any) -> Any:
+        if values.get("profile"):  # the settings describe this machine, not that one
+            return command(**values)
         context, found = click.get_current_context(), {}
         for key, setting in config.settings().items():
             option = option_for(key, context.command)
-            if option and option.name and _is_open(option.name, given, context):
+            if option and option.name and _takes_default(option.name, values, context):
                 found[option.name] = checked(key, setting, option, context)
-        return command(**given | found)
+        return command(**values | found)
 
     return cast(Command, with_defaults)
 
@@ -43,31 +41,23 @@ def option_for(key: str, command: click.Command) -> click.Parameter | None:
     return next((option for option in command.params if table in ("agent", "engine") and flag in option.opts), None)
 
 
-def checked(key: str, setting: "Setting", option: click.Parameter, context: click.Context) -> Any:
+def checked(key: str, setting: config.Setting, option: click.Parameter, context: click.Context) -> Any:
     try:
         return option.process_value(context, setting.value)
     except (click.BadParameter, RefusedError) as error:
         raise RefusedError(f"{setting.source} has a mistake in {key}: {error}") from None
 
 
-def _is_open(name: str, given: Mapping[str, Any], context: click.Context) -> bool:
-    if context.get_parameter_source(name) is ParameterSource.COMMANDLINE or given.get(_IMPLIED_BY.get(name, "")):
+def _takes_default(name: str, values: Mapping[str, Any], context: click.Context) -> bool:
+    if context.get_parameter_source(name) is ParameterSource.COMMANDLINE or values.get(_IMPLIED_BY.get(name, "")):
         return False
-    if name == "explorer" and given["explore"] is False:
+    if name == "explorer_model" and values["explore"] is False:
         return False
-    if given.get("resume") is None:
+    if values.get("resume") is None:
         return True
-    from edgekit.agent.options import KEPT_BY_A_SESSION
+    if name == "sandbox":
+        from edgekit.ops import sessions
 
-    return name not in KEPT_BY_A_SESSION and not (name == "sandbox" and _resumes_in_an_image(given))
-
-
-def _resumes_in_an_image(given: Mapping[str, Any]) -> bool:
-    from pathlib import Path
-
-    from edgekit.agent import records
-    from edgekit.agent.stored import log
-    from edgekit.agent.stored.saved import find_session
-
-    settings = log.latest(find_session(given["resume"], given["repository"] or Path()).log, records.Settings)
-    return bool(settings and settings.sandbox_image)
+        settings = sessions.find(values["resume"], values["repo"] or Path()).settings
+        return not (settings and settings.sandbox_image)
+    return name not in (*SAVED_WITH_A_SESSION, "explorer_model")

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from edgekit.display import file_size
+from edgekit.system.display import file_size
 
 if TYPE_CHECKING:
-    from edgekit.model.header import Header
+    from edgekit.ops.models import Header
 
 
 def file_json(header: "Header") -> dict[str, Any]:

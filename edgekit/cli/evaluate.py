@@ -1,30 +1,39 @@
 """`edgekit eval`: how many tasks each model file solves."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import click
+import msgspec
 
-from edgekit import storage
 from edgekit.cli import options
 from edgekit.cli.output import note, say, say_json, say_table
-from edgekit.display import counted, one_line
-from edgekit.errors import EdgekitError, RefusedError
+from edgekit.profiles.layout import Overrides
+from edgekit.session.options import StrategyChoice
+from edgekit.system.display import counted, one_line
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import Info
 
 if TYPE_CHECKING:
-    from edgekit.evaluation.suite import Entrant, Suite
-    from edgekit.evaluation.task import Task
+    from edgekit.ops.evaluate import EvalEvent, Outcome, Report
 
 
 @click.command("eval")
-@click.argument("models", nargs=-1, metavar="MODEL...")
+@click.argument("names", nargs=-1, metavar="MODEL...")
 @click.option(
     "--tasks",
     "folder",
     type=options.UserPath(),
     metavar="DIR",
-    help="A task in Harbor's format, or a folder of them; else edgekit's own 20.",
+    help="A task in Harbor's format, or a folder of them; else edgekit's own.",
+)
+@click.option(
+    "--tier",
+    type=click.Choice(["standard", "easy"], case_sensitive=False),
+    help="Which of edgekit's own tasks: the standard 20, unless you ask for the easy 30.",
 )
 @click.option("--only", multiple=True, metavar="NAME", help="Run just this task; * matches any text. May be repeated.")
 @click.option(
@@ -39,6 +48,7 @@ if TYPE_CHECKING:
 @click.option(
     "--max-steps", type=click.IntRange(min=1), default=50, metavar="N", help="Model turns in one attempt; else 50."
 )
+@options.strategy
 @options.reasoning
 @click.option(
     "--time-factor", type=float, default=1, metavar="X", help="Multiply the tasks' time limits, for a slow machine."
@@ -49,19 +59,30 @@ if TYPE_CHECKING:
     default="auto",
     help="Where commands and tests run. Tasks never run without a sandbox.",
 )
-@options.pins
+@options.overrides
 @options.reserve
 @options.as_json
 @options.text_only
 def evaluate(
-    models: tuple[str, ...],
+    names: tuple[str, ...],
     folder: Path | None,
+    tier: str | None,
     only: tuple[str, ...],
     check: bool,
     resume: bool,
     keep: Path | None,
+    attempts: int,
+    seed: int,
+    max_steps: int,
+    strategy: StrategyChoice | None,
+    tries: int | None,
+    thinking: bool | None,
+    thinking_budget: int | None,
+    time_factor: float,
+    sandbox: Literal["auto", "bwrap", "seatbelt", "docker"],
+    overrides: Overrides,
+    reserve: int,
     as_json: bool,
-    **given: Any,
 ) -> None:
     """Count the tasks that each model file solves.
 
@@ -71,79 +92,67 @@ def evaluate(
 
     The exit status is 0 whatever the score, and 1 if an attempt could not be made or a task fails --check.
     """
-    from edgekit.evaluation.method import Method
-    from edgekit.evaluation.scratch import reserved_scratch
-    from edgekit.evaluation.suite import Suite
-    from edgekit.evaluation.task import BUNDLED, find_tasks
+    from edgekit.ops import evaluate, models
 
-    if check and models:
+    if tier and folder:
+        raise RefusedError("--tier chooses among edgekit's own tasks. Leave out --tier, or leave out --tasks.")
+    if check and names:
         raise RefusedError("--check tries only the tasks. Leave out the model, or leave out --check.")
-    if not (check or models):
+    if not (check or names):
         raise RefusedError("Name a model, as in `edgekit eval frognano`, or give --check to try only the tasks.")
-    if not 0 < given["time_factor"] < math.inf:
+    if not 0 < time_factor < math.inf:
         raise RefusedError("--time-factor takes a number above 0, such as 2.5.")
-    if keep and not storage.can_write_in(keep):
-        raise RefusedError(f"{keep} is not a folder that you can write to. Give --keep another.")
-    tasks, pins = find_tasks(folder or BUNDLED, only), options.take_pins(given)
-    with reserved_scratch() as scratch:
-        suite = Suite(models, tasks, Method(pins=pins, **given))
-        if check:
-            _check(suite, scratch, as_json)
-            return
-        if not resume:
-            suite.forget()
-        try:
-            _run(suite, scratch, keep)
-        except KeyboardInterrupt:
-            _report(suite, as_json)
-            note(f"The finished attempts are saved. To go on, run this again{'' if resume else ' without --fresh'}.")
-            raise
-    _report(suite, as_json)
-    if len(suite.skipped) == len(tasks):
-        raise RefusedError("No task can run here; the report says why.")
-    if errors := sum(len(entrant.errors) for entrant in suite.entrants):
-        raise EdgekitError(f"{counted(errors, 'attempt')} could not be made; the report says why.")
+    tasks = evaluate.find_tasks(folder, tier, only)
+    method = evaluate.EvalMethod(
+        max_steps, attempts, seed, thinking, thinking_budget, time_factor, sandbox, overrides, reserve, strategy, tries
+    )
+    if check:
+        evaluate.check_tasks(tasks, method, lambda event: _show_check(event, as_json))
+        return
+    paths = [models.find(name) for name in names]
+    with _showing([task.name for task in tasks], as_json) as show:
+        evaluate.evaluate(paths, tasks, method, show, resume=resume, keep=keep)
 
 
-def _check(suite: "Suite", scratch: Path, as_json: bool) -> None:
-    from edgekit.evaluation.describe import outcome_line
+def _show_check(event: "Outcome | Report", as_json: bool) -> None:
+    from edgekit.ops.evaluate import Outcome, describe
 
-    for outcome in suite.check(scratch):
-        (note if as_json else say)(one_line(outcome_line(outcome)))
-    if as_json:
-        _report(suite, as_json)
-    if suite.skipped:
-        raise EdgekitError(f"{len(suite.skipped)} of {counted(len(suite.tasks), 'task')} cannot run here.")
+    if isinstance(event, Outcome):
+        show = note if as_json else say
+        show(one_line(describe.outcome_line(event)))
+    elif as_json:
+        _say_report(event, as_json)
 
 
-def _run(suite: "Suite", scratch: Path, keep: Path | None) -> None:
+@contextmanager
+def _showing(tasks: list[str], as_json: bool) -> Iterator[Callable[["EvalEvent"], None]]:
     from rich.console import Console
     from rich.text import Text
 
-    from edgekit.evaluation.describe import outcome_line
+    from edgekit.ops.evaluate import AttemptProgress, Outcome, describe
 
-    total = len(suite.tasks) * len(suite.entrants) * suite.method.attempts
-    if saved := total - sum(len(suite.waiting(task)) for task in suite.tasks):
-        note(f"Using {saved} of {counted(total, 'attempt')} from earlier runs. --fresh makes them again.")
-    numbers = {task.name: f"[{at}/{len(suite.tasks)}]" for at, task in enumerate(suite.tasks, 1)}
     console = Console(stderr=True, soft_wrap=True)
     with console.status("Checking the task") as status:
 
-        def show_step(task: "Task", entrant: "Entrant", done: int) -> None:
-            status.update(Text(one_line(f"{task.name}, {entrant.label}: {counted(done, 'step')} done")))
+        def show(event: "EvalEvent") -> None:
+            if isinstance(event, Info):
+                console.print(Text(event.text))
+            elif isinstance(event, AttemptProgress):
+                status.update(Text(one_line(f"{event.task}, {event.model}: {counted(event.steps, 'step')} done")))
+            elif isinstance(event, Outcome):
+                number = f"[{tasks.index(event.task.name) + 1}/{len(tasks)}]"
+                console.print(Text(one_line(f"{number} {describe.outcome_line(event)}")))
+                status.update("Checking the task")
+            else:
+                status.stop()
+                _say_report(event, as_json)
 
-        for outcome in suite.run(scratch, keep, show_step):
-            console.print(Text(one_line(f"{numbers[outcome.task.name]} {outcome_line(outcome)}")))
-            status.update("Checking the task")
+        yield show
 
 
-def _report(suite: "Suite", as_json: bool) -> None:
-    import msgspec
+def _say_report(report: "Report", as_json: bool) -> None:
+    from edgekit.ops.evaluate import describe
 
-    from edgekit.evaluation import describe
-    from edgekit.evaluation.scores import report_on
-
-    report = report_on(suite)
     if as_json:
         say_json(msgspec.to_builtins(report))
         return

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgekit.cli import options
-from edgekit.cli.output import note, say, say_json, say_table, warn
-from edgekit.display import MIB
-from edgekit.errors import RefusedError
+from edgekit.cli.output import Reporter, note, say, say_json, say_table, warn
+from edgekit.system.display import MIB
+from edgekit.system.errors import RefusedError
 
 if TYPE_CHECKING:
     from edgekit.profiles.profile import Profile
@@ -27,15 +27,18 @@ def profiles(name: str | None, save: str | None, force: bool, reserve: int, as_j
 
     With NAME, print that profile as TOML, to start a file of your own from.
     """
-    from edgekit.profiles import library
+    from edgekit.ops import profiles
 
     if save is not None:
         if name:
             raise RefusedError("--save captures this machine. Leave out the other name.")
         _save(save, force, reserve, as_json)
     elif name:
-        profile = library.named_profile(name).holding_back(reserve)
-        say_json(_as_json(profile)) if as_json else say(library.as_toml(profile).rstrip())
+        profile = profiles.find(name, reserve)
+        if as_json:
+            say_json(_as_json(profile))
+        else:
+            say(profiles.as_toml(profile).rstrip())
     elif reserve:
         raise RefusedError("--reserve applies to one profile. Name it, or add --save NAME.")
     else:
@@ -43,9 +46,9 @@ def profiles(name: str | None, save: str | None, force: bool, reserve: int, as_j
 
 
 def _list(as_json: bool) -> None:
-    from edgekit.profiles import library
+    from edgekit.ops import profiles
 
-    known, mistakes = library.all_profiles()
+    known, mistakes = profiles.list_all()
     if as_json:
         say_json({"profiles": [_as_json(profile) for profile in known], "mistakes": mistakes})
     else:
@@ -61,28 +64,20 @@ def _list(as_json: bool) -> None:
         ]
         say_table(["Profile", "GPU MiB", "RAM MiB", "Figures", "Device"], rows, left=(0, 3, 4))
         say("\nA GPU that drives a display has less free: give `--reserve 1GiB` to plan, bench or quantize.")
-        say(f"Your own profiles go in {library.folder()}; `edgekit profiles --save NAME` captures this machine.")
+        say(f"Your own profiles go in {profiles.folder()}; `edgekit profiles --save NAME` captures this machine.")
     for mistake in mistakes:
         warn(mistake)
 
 
 def _save(name: str, force: bool, reserve: int, as_json: bool) -> None:
-    from edgekit import storage
-    from edgekit.engine.fitting import this_machine
-    from edgekit.profiles import library
+    from edgekit.ops import profiles
 
-    path = library.file_for(name, overwrite=force)
-    machine = this_machine().holding_back(reserve)
-    with storage.atomic_output(path) as partial:
-        partial.write_text(library.as_toml(machine), "utf-8")
-        library.read_profile(partial)  # a machine with next to nothing free would give a file that is refused
+    profile, path = profiles.save_this_machine(name, reserve, Reporter(), overwrite=force)
     if as_json:
-        say_json(_as_json(library.read_profile(path)) | {"path": str(path)})
+        say_json(_as_json(profile) | {"path": str(path)})
     else:
-        say(f"Saved {path.stem} ({machine.description}) as {path}")
+        say(f"Saved {path.stem} ({profile.description}) as {path}")
         note(f"Copy the file to a workstation, and give it there: `edgekit quantize ... --for {path.name}`.")
-    for warning in machine.warnings:
-        warn(warning)
 
 
 def _as_json(profile: "Profile") -> dict[str, Any]:
@@ -101,9 +96,9 @@ def doctor(as_json: bool) -> None:
 
     The exit status is 1 if something would stop the agent from running.
     """
-    from edgekit.doctor import examine
+    from edgekit.ops.doctor import run_checks
 
-    checks = list(examine())
+    checks = list(run_checks())
     if as_json:
         say_json({"checks": [asdict(check) for check in checks]})
     else:

@@ -1,18 +1,19 @@
 """Options that several commands share."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
-from edgekit import storage
 from edgekit.cli.defaults import configured
 from edgekit.model import textonly
-from edgekit.profiles.layout import SHORTEST_CONTEXT
-
-if TYPE_CHECKING:
-    from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, MIN_CONTEXT, Overrides, cache_types
+from edgekit.session.options import SessionOptions
+from edgekit.system import storage
+from edgekit.system.units import read_size
 
 HERE = Path()
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -36,13 +37,18 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def take_pins(given: dict[str, Any]) -> "Pins":
-    """Removes them from a command's arguments."""
-    from dataclasses import fields
+def gathered(name: str, kind: type[Any]) -> Callable[[Command], Command]:
+    """Hand a command one `kind`, a dataclass, in place of the options that are named like its fields."""
 
-    from edgekit.profiles.layout import Pins
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_gathered(**values: Any) -> Any:
+            own = {field.name: values.pop(field.name) for field in fields(kind) if field.name in values}
+            return command(**values, **{name: kind(**own)})
 
-    return Pins(**{field.name: given.pop(field.name) for field in fields(Pins)})
+        return cast(Command, with_gathered)
+
+    return decorate
 
 
 def _refuse_vision(_context: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -51,8 +57,6 @@ def _refuse_vision(_context: click.Context, option: click.Parameter, value: str 
 
 
 def _cache_type(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
-    from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, cache_types
-
     if value is None:
         return None
     keys, values = cache_types(value.strip().lower())
@@ -62,9 +66,19 @@ def _cache_type(_context: click.Context, _option: click.Parameter, value: str | 
 
 
 def _size(_context: click.Context, _option: click.Parameter, value: str | None) -> int:
-    from edgekit.units import read_size
-
     return 0 if value in (None, "0") else read_size(str(value))
+
+
+def _temperature(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 2:  # click's own range lets NaN pass
+        raise click.BadParameter(f"{value:g} is not from 0 to 2.")
+    return value
+
+
+def _system_prompt(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not value.strip():
+        raise click.BadParameter("It is empty. Give the prompt's text, or leave the option out.")
+    return value
 
 
 # Known to every command, so that the answer is the reason rather than "no such option".
@@ -81,9 +95,9 @@ output = together(
     click.option("-o", "--output", type=UserPath(), required=True, metavar="FILE", help="The GGUF file to write."),
     click.option("--force", is_flag=True, help="Replace the output if it exists."),
 )
-pins = together(
+overrides = together(
     click.option(
-        "--ctx", "context", type=click.IntRange(min=SHORTEST_CONTEXT), metavar="N", help="Context length in tokens."
+        "--ctx", "context", type=click.IntRange(min=MIN_CONTEXT), metavar="N", help="Context length in tokens."
     ),
     click.option("--gpu-layers", type=click.IntRange(min=0), metavar="N", help="Layers on the GPU, with the output."),
     click.option(
@@ -95,6 +109,7 @@ pins = together(
     click.option(
         "--load-mode", type=click.Choice(["read", "mmap"], case_sensitive=False), help="Copy the weights, or map them."
     ),
+    gathered("overrides", Overrides),
 )
 reserve = click.option(
     "--reserve", callback=_size, metavar="SIZE", help="GPU memory (else RAM) to leave to a desktop, such as 1GiB."
@@ -105,13 +120,41 @@ reasoning = together(
         "--think-budget", "thinking_budget", type=click.IntRange(min=0), metavar="N", help="Reasoning tokens a turn."
     ),
 )
-model_at_work = together(
+strategy = together(
+    click.option(
+        "--strategy",
+        type=click.Choice(["auto", "tools", "guided"], case_sensitive=False),
+        help="Let the model drive tools, or show it one piece of code at a time; else as its template suggests.",
+    ),
+    click.option(
+        "--tries",
+        type=click.IntRange(1, 100),
+        metavar="N",
+        help="Start afresh until the tests pass; else 1 with tools, and 4 guided.",
+    ),
+)
+prompting = together(
+    click.option(
+        "--temperature", type=float, callback=_temperature, metavar="X", help="From 0 to 2; else the model's own."
+    ),
+    click.option("--system", callback=_system_prompt, metavar="TEXT", help="Use this system prompt."),
+)
+repo = click.option("--repo", type=UserPath(), metavar="DIR", help="The project; else this folder.")
+sandbox = click.option(
+    "--sandbox",
+    type=click.Choice(["auto", "bwrap", "seatbelt", "docker", "none"], case_sensitive=False),
+    default="auto",
+    help="With none, commands can reach your files and the network.",
+)
+# The command gets `model`, `repo` and `chosen`, which holds all its other options that are fields of SessionOptions.
+session = together(
+    configured,
     click.option("--model", metavar="MODEL", help="A GGUF file or an installed model; else the default."),
-    click.option("--repo", "repository", type=UserPath(), metavar="DIR", help="The project; else this folder."),
+    repo,
     click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="Repeat the same sampling."),
     click.option("--speculate/--no-speculate", default=True, help="Compute likely copies ahead; on unless given."),
-    pins,
+    overrides,
     reserve,
     text_only,
-    configured,
+    gathered("chosen", SessionOptions),
 )

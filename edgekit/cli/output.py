@@ -6,11 +6,15 @@ import sys
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self
 
 import click
 
-from edgekit.display import one_line, printable
-from edgekit.progress import OnProgress, Progress
+from edgekit.system import progress
+from edgekit.system.display import one_line, printable
+
+if TYPE_CHECKING:
+    import rich.progress
 
 
 def say(text: str = "") -> None:
@@ -44,13 +48,53 @@ def warn(text: str) -> None:
     click.secho(printable(text), fg="yellow", err=True)
 
 
-@contextmanager
-def progress_bars() -> Iterator[OnProgress]:
-    """A bar with the time left for each stage; in a log, a line as each stage begins."""
-    from rich import progress as columns
+class Reporter:
+    """Shows a job's progress, notes and warnings, and ignores its other events.
+
+    A terminal gets a bar with the time left for each stage. A log gets a line as each stage begins.
+    """
+
+    def __init__(self) -> None:
+        self._bars: rich.progress.Progress | None = None
+        self._stages: dict[str, rich.progress.TaskID] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.end_bars()
+
+    def __call__(self, event: object) -> None:
+        if isinstance(event, progress.Progress):
+            self._show_progress(event)
+            return
+        self.end_bars()
+        if isinstance(event, progress.Info):
+            note(event.text)
+        elif isinstance(event, progress.Warning):
+            warn(event.text)
+
+    def end_bars(self) -> None:
+        if self._bars and self._bars.live.is_started:
+            self._bars.stop()
+        self._bars, self._stages = None, {}
+
+    def _show_progress(self, event: progress.Progress) -> None:
+        bars = self._bars = self._bars or _new_bars()
+        if event.stage not in self._stages:
+            if bars.disable:
+                note(f"{event.stage}...")
+            bars.start()
+            self._stages[event.stage] = bars.add_task(printable(event.stage), clock="")
+        clock = "left" if event.done < event.total else ""
+        bars.update(self._stages[event.stage], completed=event.done, total=event.total, clock=clock)
+
+
+def _new_bars() -> "rich.progress.Progress":
+    from rich import progress as columns  # slow to import
     from rich.console import Console
 
-    bars = columns.Progress(
+    return columns.Progress(
         columns.TextColumn("{task.description}", markup=False),
         columns.BarColumn(),
         columns.TaskProgressColumn(),
@@ -60,22 +104,6 @@ def progress_bars() -> Iterator[OnProgress]:
         disable=not sys.stderr.isatty(),
         speed_estimate_period=600,  # one large tensor can take a minute
     )
-    tasks: dict[str, columns.TaskID] = {}
-
-    def show(progress: Progress) -> None:
-        if progress.stage not in tasks:
-            if bars.disable:
-                click.echo(f"{printable(progress.stage)}...", err=True)
-            bars.start()
-            tasks[progress.stage] = bars.add_task(printable(progress.stage), clock="")
-        clock = "left" if progress.done < progress.total else ""
-        bars.update(tasks[progress.stage], completed=progress.done, total=progress.total, clock=clock)
-
-    try:
-        yield show
-    finally:
-        if bars.live.is_started:
-            bars.stop()
 
 
 @contextmanager

@@ -1,17 +1,17 @@
 """The command that fits a model to a device."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from edgekit.cli import defaults, options
 from edgekit.cli.output import note, say, say_fields, say_json, say_table, warn
-from edgekit.display import MIB, file_size
-from edgekit.errors import EdgekitError
+from edgekit.profiles.layout import Overrides
+from edgekit.system.display import MIB, file_size
 
 if TYPE_CHECKING:
-    from edgekit.engine.subject import Subject
+    from edgekit.ops.plan import PlannedModel
     from edgekit.profiles.memory import Memory
     from edgekit.profiles.plan import Plan
 
@@ -29,7 +29,8 @@ _BAR_CELLS = 44
 @click.command()
 @click.argument("model")
 @click.option("--profile", metavar="NAME", help="A device (see `edgekit profiles`) or a .toml file; else this machine.")
-@options.pins
+@defaults.configured
+@options.overrides
 @options.reserve
 @click.option("--check", is_flag=True, help="Confirm the sizes with the engine, without loading the weights.")
 @click.option(
@@ -39,105 +40,62 @@ _BAR_CELLS = 44
 )
 @options.as_json
 @options.text_only
-@defaults.configured
 def plan(
-    model: str, profile: str | None, reserve: int, check: bool, emit: str | None, as_json: bool, **pinned: Any
+    model: str, profile: str | None, overrides: Overrides, reserve: int, check: bool, emit: str | None, as_json: bool
 ) -> None:
     """Choose context length, offload and cache type.
 
     MODEL is a GGUF file or a catalog name, which need not be downloaded. The planner chooses whatever you do not set.
     """
-    from edgekit.engine.fitting import Surveyor
-    from edgekit.engine.subject import plan_subject
-    from edgekit.profiles.layout import Pins
-    from edgekit.profiles.library import named_profile
+    from edgekit.ops import models, plan, profiles
 
-    pins = Pins(**pinned)
-    with Surveyor() as surveyor:
-        device = (named_profile(profile) if profile else surveyor.machine).holding_back(reserve)
-        subject, chosen = plan_subject(model, device, pins, surveyor, check=check)
-    emitted = _emitted(emit, subject, chosen) if emit else None
+    device = profiles.find(profile, reserve)
+    planned = plan.plan(models.find_or_published(model), device, overrides, check=check)
+    emitted = planned.for_program(emit) if emit else None
     if as_json:
-        say_json(_as_json(subject, chosen) | ({"emit": emitted} if emitted else {}))
+        say_json(planned.as_json() | ({"emit": emitted} if emitted else {}))
         return
     if emitted:
         say(emitted)
-        if not subject.path:
+        if not planned.file.path:
             note("The file is not downloaded: put its path in place of its name.")
     else:
-        _say_plan(subject, chosen)
-    for warning in chosen.warnings:
+        _say_plan(planned)
+    for warning in planned.plan.warnings:
         warn(warning)
 
 
-def _emitted(program: str, subject: "Subject", chosen: "Plan") -> str:
-    from edgekit.model.catalog import Sampling
-    from edgekit.profiles.advice import what_would_fit
-    from edgekit.profiles.emit import emit
-
-    if not chosen.fits:
-        raise EdgekitError(" ".join((*chosen.reasons, *what_would_fit(chosen))))
-    entry = subject.entry
-    file = (
-        f"./{entry.file_name(subject.file_type)}"
-        if entry and not subject.path
-        else subject.path and subject.path.absolute()
-    )
-    return emit(program, chosen, str(file), entry.habits.sampling if entry else Sampling())
-
-
-def _recommended(subject: "Subject", chosen: "Plan") -> str | None:
-    from edgekit.profiles.advice import recommended_type
-
-    return recommended_type(subject.entry, chosen.profile, chosen.pins) if subject.entry else None
-
-
-def _as_json(subject: "Subject", chosen: "Plan") -> dict[str, Any]:
-    from edgekit.profiles.advice import runners_up, what_would_fit
-
-    return chosen.as_json() | {
-        "model": subject.name,
-        "file_type": subject.file_type,
-        "downloaded": subject.path is not None,
-        "recommended_type": _recommended(subject, chosen),
-        "runners_up": [other.as_json() for other in runners_up(chosen)],
-        "would_fit": [] if chosen.fits else list(what_would_fit(chosen)),
+def _say_plan(planned: "PlannedModel") -> None:
+    file, chosen = planned.file, planned.plan
+    say(f"{file.name} {file.file_type} on {chosen.profile.name} ({chosen.profile.description})\n")
+    fields = {
+        "Fits": ("yes" if chosen.fits else "no") + (", checked with the engine" if chosen.engine_buffers else ""),
+        "Context": f"{chosen.layout.context:,} tokens",
+        "GPU layers": f"{chosen.layout.gpu_layers} of {chosen.shape.offloadable_layers}",
+        "Cache type": chosen.layout.kv_type,
+        "Micro-batch": chosen.layout.ubatch,
+        "Threads": chosen.threads,
     }
-
-
-def _say_plan(subject: "Subject", chosen: "Plan") -> None:
-    from edgekit.profiles.advice import runners_up, what_would_fit
-
-    say(f"{subject.name} {subject.file_type} on {chosen.profile.name} ({chosen.profile.description})\n")
-    say_fields(
-        {
-            "Fits": ("yes" if chosen.fits else "no") + (", checked with the engine" if chosen.engine_buffers else ""),
-            "Context": f"{chosen.layout.context:,} tokens",
-            "GPU layers": f"{chosen.layout.gpu_layers} of {chosen.shape.offloadable_layers}",
-            "Cache type": chosen.layout.kv_type,
-            "Micro-batch": chosen.layout.ubatch,
-            "Threads": chosen.threads,
-        }
-        | ({"Decode": f"{_speed(chosen)} tokens/s ({chosen.decode_source})"} if chosen.fits else {})
-    )
+    if chosen.fits:
+        fields["Decode"] = f"{_speed(chosen)} tokens/s ({chosen.decode_source})"
+    say_fields(fields)
     _say_memory(chosen)
-    say("\n" + "\n".join([*chosen.reasons, *([] if chosen.fits else what_would_fit(chosen))]))
-    if others := runners_up(chosen):
-        _say_runners_up(others)
-    if subject.entry and (recommended := _recommended(subject, chosen)):
-        entry = subject.entry
-        if not subject.path:
+    say("\n" + "\n".join([*chosen.reasons, *planned.would_fit]))
+    if planned.runners_up:
+        _say_runners_up(planned.runners_up)
+    if (entry := file.entry) and (recommended := planned.recommended_type):
+        if not file.path:
             say("\nThis file is not downloaded, so its weights are estimated from its published size.")
-        if recommended != subject.file_type or (chosen.fits and not subject.path):
+        if recommended != file.file_type or (chosen.fits and not file.path):
             size = file_size(entry.download_bytes(recommended))
             say(f"Recommended here: {recommended}, {size}. Get it with `edgekit pull {entry.name}:{recommended}`.")
 
 
 def _say_runners_up(others: "list[Plan]") -> None:
-    rows = [
-        [str(o.layout.context), str(o.layout.gpu_layers), o.layout.kv_type, str(o.layout.ubatch), _speed(o)]
-        for o in others
-    ]
+    rows = []
+    for other in others:
+        layout = other.layout
+        rows.append([str(layout.context), str(layout.gpu_layers), layout.kv_type, str(layout.ubatch), _speed(other)])
     say("\nRunners-up; get one with the options that head the columns:")
     say_table(["--ctx", "--gpu-layers", "--kv-type", "--ubatch", "tokens/s"], rows, left=())
 
@@ -148,10 +106,8 @@ def _speed(chosen: "Plan") -> str:
 
 def _say_memory(chosen: "Plan") -> None:
     gpu = chosen.profile.gpu
-    places = [
-        *([("GPU", chosen.device, gpu.memory_bytes)] if gpu else []),
-        ("RAM", chosen.host, chosen.profile.host_bytes),
-    ]
+    places = [("GPU", chosen.device, gpu.memory_bytes)] if gpu else []
+    places.append(("RAM", chosen.host, chosen.profile.host_bytes))
     say()
     for place, memory, budget in places:
         click.echo(f"{place} [{_bar(memory, budget)}] {memory.total / MIB:,.0f} of {budget / MIB:,.0f} MiB")

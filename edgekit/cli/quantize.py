@@ -9,18 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgekit.cli import describe, options
-from edgekit.cli.output import note, progress_bars, say, say_fields, say_json, warn
-from edgekit.display import counted, duration, file_size, memory_size
-from edgekit.errors import RefusedError
-from edgekit.profiles.layout import SHORTEST_CONTEXT
+from edgekit.cli.output import Reporter, note, say, say_fields, say_json
+from edgekit.profiles.layout import MIN_CONTEXT
+from edgekit.system.display import counted, duration, file_size, memory_size
+from edgekit.system.errors import RefusedError
 
 if TYPE_CHECKING:
-    from edgekit.quant.forecast import Forecast
-    from edgekit.quant.goals import Goal
-    from edgekit.quant.job import Job
-    from edgekit.quant.quality import Quality
-    from edgekit.quant.quantize import Quantized
-    from edgekit.quant.wishes import Wish
+    from edgekit.ops.quantize import Prepared, Quality, QuantizeJob, QuantizeResult, Recipe
 
 
 @click.command()
@@ -34,7 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--ctx",
     "context",
-    type=click.IntRange(min=SHORTEST_CONTEXT),
+    type=click.IntRange(min=MIN_CONTEXT),
     metavar="N",
     help="With --for: the context; else 32768.",
 )
@@ -48,44 +43,56 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Only say what size, time, memory and disk to expect.")
 @options.as_json
 @options.text_only
-def quantize(source: str, output: Path, force: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
+def quantize(
+    source: str,
+    output: Path,
+    force: bool,
+    types: tuple[str, ...],
+    sizes: tuple[str, ...],
+    profiles: tuple[str, ...],
+    context: int | None,
+    reserve: int,
+    calibration: Path | None,
+    imatrix: Path | None,
+    save_imatrix: Path | None,
+    fast: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
     """Make the best file that fits a type, a size or a device.
 
     SOURCE is an unquantized GGUF, a checkpoint folder, a hub id or a catalog name. Repeat --type, --size or --for to
     get several files from one calibration; each then has its label added to its name. An interrupted run resumes.
     """
-    from edgekit.model import reports
-    from edgekit.profiles.host import read_host
-    from edgekit.quant import quantize as quantizer
-    from edgekit.quant.forecast import forecast
-    from edgekit.quant.job import Settings, prepare
+    from edgekit.ops import quantize
 
-    wishes = _wishes(*(given.pop(name) for name in ("types", "sizes", "profiles", "context", "reserve")))
-    settings = Settings(overwrite=force, **given)
-    with progress_bars() as on_progress, prepare(source, output, wishes, settings, on_progress) as job:
-        expected = forecast(job, read_host().cores)
-        for line in _announcement(job, expected):
-            (say if dry_run and not as_json else note)(line)
-        if dry_run:
-            if as_json:
-                _say_reports([_planned_json(job, path) | {"forecast": asdict(expected)} for path in job.goals])
-            return
-        try:
-            results = quantizer.quantize(job, on_progress)
-        except RefusedError:
-            raise
-        except BaseException:
-            if job.folder.exists():
-                warn(f"The work so far is kept in {job.folder}. Run the same command to resume, or delete that folder.")
-            raise
-    for result in results:
-        if result.quality:
-            reports.save(result.header, asdict(result.quality), job.origin.label, None)
-    if as_json:
-        _say_reports([_goal_json(job, result.header.path) | _result_json(result) for result in results])
-        return
-    for result in results:
-        _say_result(result)
+    if not (types or sizes or profiles):
+        raise RefusedError("Say what to make: --type IQ2_M, --size 1.65GB or --for gpu-4gb.")
+    if (context or reserve) and not profiles:
+        option = "--ctx" if context else "--reserve"
+        raise RefusedError(f"{option} only says how much room --for must leave. Add --for PROFILE, or leave it out.")
+    type_names = [name for listed in types for name in listed.split(",")]
+    targets = quantize.parse_targets(type_names, sizes, profiles, context, reserve)
+    chosen = quantize.QuantizeOptions(
+        calibration=calibration, imatrix=imatrix, save_imatrix=save_imatrix, fast=fast, overwrite=force
+    )
+    announce = say if dry_run and not as_json else note
+    with Reporter() as reporter:
+
+        def show(event: object) -> None:
+            reporter(event)
+            if isinstance(event, quantize.Prepared):
+                announce("\n".join(_announcement(event)))
+                if dry_run and as_json:
+                    forecast = {"forecast": asdict(event.forecast)}
+                    _say_reports([_planned_json(event.job, path) | forecast for path in event.job.recipes])
+
+        prepared, results = quantize.quantize(source, output, targets, chosen, show, dry_run=dry_run)
+    if not as_json:
+        for result in results:
+            _say_result(result)
+    elif not dry_run:
+        _say_reports([_recipe_json(prepared.job, result.header.path) | _result_json(result) for result in results])
 
 
 @click.command()
@@ -99,51 +106,28 @@ def quality(model: str, base: Path, text: Path | None, as_json: bool) -> None:
 
     MODEL is a GGUF file or a model's name.
     """
-    from edgekit.model import reports, store
-    from edgekit.model.header import read_header
-    from edgekit.quant import provenance, texts
-    from edgekit.quant.quality import measure
+    from edgekit.ops import models, quantize
 
-    header, base_header = read_header(store.resolve(model)), read_header(base)
-    scored = texts.read_text(text) if text else texts.held_out()
-    if provenance.was_calibrated_on(header, scored):
-        raise RefusedError(f"{model} was calibrated on this text, which would flatter it. Give another with --text.")
-    with progress_bars() as on_progress:
-        (result,) = measure([header], base_header, scored, on_progress)
-    reports.save(header, asdict(result), base.name, text.name if text else None)
+    with Reporter() as reporter:
+        result = quantize.quality(models.find(model), base, text, reporter)
     if as_json:
         say_json(asdict(result))
     else:
         _say_quality(result)
 
 
-def _wishes(
-    types: Iterable[str], sizes: Iterable[str], profiles: Iterable[str], context: int | None, reserve: int
-) -> list["Wish"]:
-    from edgekit.profiles.library import named_profile
-    from edgekit.quant.wishes import ByDevice, parse_size, parse_type
-
-    devices = [ByDevice(named_profile(name).holding_back(reserve), context) for name in profiles]
-    wishes: list[Wish] = [*(parse_type(name) for each in types for name in each.split(",")), *map(parse_size, sizes)]
-    if not (wishes or devices):
-        raise RefusedError("Say what to make: --type IQ2_M, --size 1.65GB or --for gpu-4gb.")
-    if (context or reserve) and not devices:
-        option = "--ctx" if context else "--reserve"
-        raise RefusedError(f"{option} only says how much room --for must leave. Add --for PROFILE, or leave it out.")
-    return [*wishes, *devices]
-
-
-def _announcement(job: "Job", expected: "Forecast") -> Iterator[str]:
-    for path, goal in job.goals.items():
-        how = f"stock {goal.file_type}" if goal.is_stock else "a type chosen for each tensor"
-        bits = 8 * goal.budget / job.origin.outline.parameters
-        yield f"{path}: {file_size(goal.budget)}, {bits:.2f} bits a weight, {how}."
-        yield from _trade_offs(goal)
-        yield from goal.notes
-    if job.uncalibrated and (job.calibrates or job.settings.imatrix):
-        cause = "are not in the importance matrix, or never run" if job.settings.imatrix else "never run in calibration"
+def _announcement(prepared: "Prepared") -> Iterator[str]:
+    job, expected = prepared.job, prepared.forecast
+    for path, recipe in job.recipes.items():
+        how = f"stock {recipe.file_type}" if recipe.is_stock else "a type chosen for each tensor"
+        bits = 8 * recipe.budget / job.source.header.parameters
+        yield f"{path}: {file_size(recipe.budget)}, {bits:.2f} bits a weight, {how}."
+        yield from _trade_offs(recipe)
+        yield from recipe.notes
+    if job.uncalibrated and (job.calibrates or job.options.imatrix):
+        cause = "are not in the importance matrix, or never run" if job.options.imatrix else "never run in calibration"
         yield f"Tensors that {cause} get a type that needs none: {_roles(job.uncalibrated)}."
-    if job.settings.imatrix and job.rounds:
+    if job.options.imatrix and job.rounds:
         yield (
             "An importance matrix holds too little for error feedback, and often nothing on the output head, "
             "whose columns then count alike. Without --imatrix, the file would be better."
@@ -154,27 +138,28 @@ def _announcement(job: "Job", expected: "Forecast") -> Iterator[str]:
     )
 
 
-def _trade_offs(goal: "Goal") -> Iterator[str]:
-    if goal.trade_offs:
-        yield f"  What {goal.wish.label} has room for:\n  {'context':>9}{'file':>11}{'bits':>6}  tokens/s (predicted)"
-    for row in goal.trade_offs:
-        speed = "{:.0f} to {:.0f}".format(*row.decode_tps) + ("  <- this file" if row.context == goal.context else "")
+def _trade_offs(recipe: "Recipe") -> Iterator[str]:
+    if recipe.trade_offs:
+        yield f"  What {recipe.target.label} has room for:"
+        yield f"  {'context':>9}{'file':>11}{'bits':>6}  tokens/s (predicted)"
+    for row in recipe.trade_offs:
+        speed = "{:.0f} to {:.0f}".format(*row.decode_tps) + ("  <- this file" if row.context == recipe.context else "")
         yield f"  {row.context:>9,}{file_size(row.file_bytes):>11}{row.bits:>6.1f}  {speed}"
 
 
-def _planned_json(job: "Job", path: Path) -> dict[str, Any]:
-    goal = job.goals[path]
-    file = describe.file_json(job.sizer.file(job.sizer.layout_for(goal)))
-    return file | {"path": str(path), "type": goal.file_type} | _goal_json(job, path)
+def _planned_json(job: "QuantizeJob", path: Path) -> dict[str, Any]:
+    recipe = job.recipes[path]
+    file = describe.file_json(job.allocator.file(job.allocator.layout_for(recipe)))
+    return file | {"path": str(path), "type": recipe.file_type} | _recipe_json(job, path)
 
 
-def _goal_json(job: "Job", path: Path) -> dict[str, Any]:
-    goal = job.goals[path]
-    device = {"context": goal.context, "trade_offs": list(map(asdict, goal.trade_offs))} if goal.context else {}
-    return device | {"budget_bytes": goal.budget, "uncalibrated": job.uncalibrated}
+def _recipe_json(job: "QuantizeJob", path: Path) -> dict[str, Any]:
+    recipe = job.recipes[path]
+    device = {"context": recipe.context, "trade_offs": list(map(asdict, recipe.trade_offs))} if recipe.context else {}
+    return device | {"budget_bytes": recipe.budget, "uncalibrated": job.uncalibrated}
 
 
-def _result_json(result: "Quantized") -> dict[str, Any]:
+def _result_json(result: "QuantizeResult") -> dict[str, Any]:
     scores = result.quality and asdict(result.quality)
     return describe.file_json(result.header) | {"fallbacks": list(map(asdict, result.fallbacks)), "quality": scores}
 
@@ -183,7 +168,7 @@ def _say_reports(reports: list[dict[str, Any]]) -> None:
     say_json(reports[0] if len(reports) == 1 else {"files": reports})
 
 
-def _say_result(result: "Quantized") -> None:
+def _say_result(result: "QuantizeResult") -> None:
     say(f"\n{describe.wrote(result.header)}\nWeights by type: {describe.shares(result.header)}")
     causes: dict[str, list[str]] = {}
     for f in result.fallbacks:

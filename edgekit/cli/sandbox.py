@@ -1,77 +1,46 @@
 """Show what the sandbox would be, and build Docker's image."""
 
-import re
 import sys
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from edgekit.cli import options
-from edgekit.cli.agent import sandbox_option
 from edgekit.cli.defaults import configured
-from edgekit.cli.output import note, say, say_fields, say_json, warn
-from edgekit.display import file_size, memory_size
-from edgekit.errors import RefusedError
+from edgekit.cli.output import Reporter, say, say_fields, say_json, warn
+from edgekit.system.config import config_file
+from edgekit.system.display import file_size, memory_size
 
 if TYPE_CHECKING:
-    from edgekit.sandbox.choose import Wanted
+    from edgekit.ops.sandbox import SandboxKind, SandboxReport
 
 
 @click.group(invoke_without_command=True)
-@click.option("--repo", "repository", type=options.UserPath(), metavar="DIR", help="The project; else this folder.")
-@sandbox_option
+@options.repo
+@options.sandbox
 @options.as_json
 @options.text_only
 @configured
 @click.pass_context
-def sandbox(context: click.Context, repository: Path | None, sandbox: "Wanted", as_json: bool) -> None:
+def sandbox(context: click.Context, repo: Path | None, sandbox: "SandboxKind", as_json: bool) -> None:
     """Try each sandbox, and show what commands may use.
 
     The exit status is 1 if none works.
     """
     if context.invoked_subcommand:
         return
-    from dataclasses import asdict
+    from edgekit.ops.sandbox import check
 
-    from edgekit.config import config_file
-    from edgekit.sandbox.boundary import Boundary
-    from edgekit.sandbox.choose import usable_with
-    from edgekit.sandbox.settings import read_settings
-    from edgekit.sandbox.survey import survey
-    from edgekit.workspace.listing import check_repository
-
-    repository = check_repository(repository or options.HERE)
-    boundary = Boundary.around(repository, settings := read_settings(repository))
-    tried, limits = dict(survey(boundary)), settings.limits
-    usable, used = (
-        [name for name in usable_with(wanted, settings.image) if name in tried and not tried[name]]
-        for wanted in ("auto", sandbox)
-    )
+    report = check(repo or options.HERE)
+    usable, used = report.chosen_for("auto"), report.chosen_for(sandbox)
     if as_json:
-        found = [
-            {"name": name, "works": not error, "reason": error and error.reason, "fix": (error and error.fix) or None}
-            for name, error in tried.items()
-        ]
-        say_json(
-            {"auto": next(iter(usable), None), "sandboxes": found, "python": str(boundary.environment)}
-            | {"read_only": list(map(str, boundary.read_only)), "carry": settings.carry, "image": settings.image}
-            | {"limits": asdict(limits), "config": str(config_file())}
-        )
+        say_json(_as_json(report))
     else:
-        say_fields(
-            {name: error or f"works{', and is the one used' * (used[:1] == [name])}" for name, error in tried.items()}
-            | {
-                "Python": boundary.environment,
-                "Read-only": ", ".join(["the system's programs", *map(str, boundary.read_only)]),
-                "Carried": ", ".join(settings.carry) or "no ignored files",
-                "Limits": f"{memory_size(limits.memory)} of memory, {limits.processes:,} processes and threads, "
-                f"{file_size(limits.growth)} of new files",
-                "Settings": config_file(),
-            }
-        )
-    if not used and usable:
-        warn(f"The sandbox is set to {sandbox}, so {usable[0]} is not used.")
+        _show(report, used)
+    if usable and not used:
+        warn(f"The sandbox is set to {sandbox}, so {usable} is not used.")
     sys.exit(0 if usable else 1)
 
 
@@ -80,11 +49,39 @@ def sandbox(context: click.Context, repository: Path | None, sandbox: "Wanted", 
 @options.text_only
 def build(base: str | None) -> None:
     """Build the default Docker image, with Python, git and pytest. This needs the network."""
-    from edgekit.sandbox.docker_engine import DEFAULT_BASE, DEFAULT_IMAGE, build_image
+    from edgekit.ops.sandbox import build_image
 
-    if base is not None and not re.fullmatch(r"\w[\w.:/@-]*", base.strip(), re.ASCII):
-        raise RefusedError(f"{base!r} is not the name of an image. Give one such as {DEFAULT_BASE}.")
-    for text in build_image((base or DEFAULT_BASE).strip(), DEFAULT_IMAGE):
-        if text.strip():
-            note(text.rstrip())
-    say(f"Built {DEFAULT_IMAGE}. `--sandbox docker` now works offline.")
+    say(f"Built {build_image(base, Reporter())}. `--sandbox docker` now works offline.")
+
+
+def _as_json(report: "SandboxReport") -> dict[str, Any]:
+    policy, settings = report.policy, report.policy.settings
+    return {
+        "auto": report.chosen_for("auto"),
+        "sandboxes": [
+            {"name": name, "works": not error, "reason": error and error.reason, "fix": (error and error.fix) or None}
+            for name, error in report.errors.items()
+        ],
+        "python": str(policy.environment),
+        "read_only": list(map(str, policy.read_only)),
+        "carry": settings.carry,
+        "image": settings.image,
+        "limits": asdict(settings.limits),
+        "config": str(config_file()),
+    }
+
+
+def _show(report: "SandboxReport", used: str | None) -> None:
+    policy, limits = report.policy, report.policy.settings.limits
+    fields: dict[str, object] = {name: error or "works" for name, error in report.errors.items()}
+    if used:
+        fields[used] = "works, and is the one used"
+    fields |= {
+        "Python": policy.environment,
+        "Read-only": ", ".join(["the system's programs", *map(str, policy.read_only)]),
+        "Carried": ", ".join(policy.settings.carry) or "no ignored files",
+        "Limits": f"{memory_size(limits.memory)} of memory, {limits.processes:,} processes and threads, "
+        f"{file_size(limits.growth)} of new files",
+        "Settings": config_file(),
+    }
+    say_fields(fields)

@@ -1,13 +1,13 @@
 """List, export and delete saved sessions."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from edgekit import storage
 from edgekit.cli import options
 from edgekit.cli.output import note, say, say_json, say_table
-from edgekit.display import file_size, one_line
+from edgekit.system.display import file_size, one_line
 
 _TASK_WIDTH = 40
 
@@ -26,13 +26,12 @@ def sessions(context: click.Context, as_json: bool) -> None:
 @options.as_json
 def list_sessions(as_json: bool) -> None:
     """List the sessions, the latest first."""
-    from edgekit.agent.stored import quota
-    from edgekit.agent.stored.saved import saved_sessions
+    from edgekit.ops.sessions import list_all
 
-    found, used, limit = [session.as_json() for session in saved_sessions()], quota.used_bytes(), quota.limit()
+    listed = list_all()
     if as_json:
-        say_json({"sessions": found, "bytes": used, "limit_bytes": limit})
-    elif not found:
+        say_json(asdict(listed))
+    elif not listed.sessions:
         say("There are no saved sessions.")
     else:
         rows = [
@@ -40,10 +39,11 @@ def list_sessions(as_json: bool) -> None:
                 *(one["id"], one["status"].replace("_", " "), str(one["steps"]), "unapplied" if one["patch"] else "-"),
                 *(file_size(one["bytes"]), Path(one["repository"]).name, one_line(one["task"])[:_TASK_WIDTH]),
             ]
-            for one in found
+            for one in listed.sessions
         ]
         say_table(("Id", "Status", "Steps", "Patch", "Size", "Project", "Task"), rows, left=(0, 1, 3, 5, 6))
-        say(f"\n{file_size(used)} of {file_size(limit)} in use. Go on with one: edgekit --resume ID")
+        used, limit = file_size(listed.bytes), file_size(listed.limit_bytes)
+        say(f"\n{used} of {limit} in use. Go on with one: edgekit --resume ID")
 
 
 @sessions.command()
@@ -58,18 +58,14 @@ def list_sessions(as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
 def export(session: str, output: Path | None, form: str | None, force: bool) -> None:
     """Write a session to read, or its whole log."""
-    from edgekit.agent.stored import log
-    from edgekit.agent.stored.saved import find_session
+    from edgekit.ops import sessions
 
-    saved = find_session(session, Path())
-    whole = form == "jsonl" if form else output and output.suffix.lower() == ".jsonl"
-    content = log.encode(saved.log) if whole else saved.as_markdown().encode()
-    if output is None:
-        click.echo(content, nl=False)
-    else:
-        storage.check_output(output, overwrite=force)
-        storage.write_atomically(output, content)
+    whole_log = form == "jsonl" if form else output is not None and output.suffix.lower() == ".jsonl"
+    content = sessions.export(session, output, whole_log=whole_log, overwrite=force)
+    if output:
         note(f"Wrote {output}.")
+    else:
+        click.echo(content, nl=False)
 
 
 @sessions.command()
@@ -77,11 +73,7 @@ def export(session: str, output: Path | None, form: str | None, force: bool) -> 
 @click.option("--force", is_flag=True, help="Also where a patch is unapplied.")
 def delete(names: tuple[str, ...], force: bool) -> None:
     """Delete sessions: all of those named, or none."""
-    from edgekit.agent.stored.saved import find_session
+    from edgekit.ops import sessions
 
-    doomed = list(dict.fromkeys(find_session(name, Path()) for name in names))
-    for session in doomed:
-        session.check_deletable(force=force)
-    for session in doomed:
-        session.delete()
-        say(f"Deleted {session.folder.name}.")
+    for name in sessions.delete(names, force=force):
+        say(f"Deleted {name}.")

@@ -6,10 +6,10 @@ from textwrap import indent
 import click
 
 from edgekit.agent import describe, events
-from edgekit.display import counted, printable
+from edgekit.system.display import counted, printable
 
 
-class Transcript:
+class TranscriptPrinter:
     def __init__(self, plan_summary: str) -> None:
         self._plan_summary = plan_summary
         self._streaming: type[events.Event] | None = None  # the kind of text on the unfinished line
@@ -21,6 +21,8 @@ class Transcript:
         match event:
             case events.Start():
                 self._line(f"{event.model} {event.file_type}: {self._plan_summary}. Sandbox: {event.sandbox}.")
+                if event.strategy != "answer":
+                    self._line(f"Strategy: {event.strategy}.")
                 self._line(f"When the model is done: {event.test_command}\n" if event.test_command else "")
             case events.Prefill() if sys.stderr.isatty():
                 click.echo(f"Reading {event.done:,} of {event.total:,} tokens", nl=False, err=True)
@@ -31,9 +33,7 @@ class Transcript:
                 self._draft += event.text
             case events.ToolCall():
                 self._draft = ""
-                self._line(f"> {describe.call_title(event)}", bold=True)
-                for line in describe.call_body(event):
-                    self._line(f"  {line}", fg={"+": "green", "-": "red"}.get(line[0]))
+                self._call(describe.display_call(event))
             case events.ToolResult():
                 self._line(indent(event.output.rstrip(), "  ") + "\n", fg="red" if event.is_error else None)
             case events.Notice():
@@ -46,9 +46,15 @@ class Transcript:
     def _show_harness(self, event: events.Event) -> None:
         match event:
             case events.ExplorerCall():
-                self._line(f"  > {describe.call_title(event)}")
+                self._line(f"  > {describe.display_call(event).title}")
             case events.Compacted():
                 self._line(f"! {describe.compaction_line(event)}\n", fg="yellow")
+            case events.Try():
+                self._line(f"\n{describe.try_line(event)}", bold=True)
+            case events.Piece():
+                self._line(f"> {describe.piece_line(event)}", bold=True)
+            case events.Verdict():
+                self._line(describe.verdict_line(event), fg="green" if event.kept else "yellow")
             case events.TestRun():
                 self._line(f"\n> Testing: {event.command}", bold=True)
             case events.TestResult():
@@ -60,13 +66,19 @@ class Transcript:
                     f"{event.message} ({describe.speeds(event)})", fg=None if event.reason == "finished" else "red"
                 )
 
+    def _call(self, call: describe.CallDisplay) -> None:
+        self._line(f"> {call.title}", bold=True)
+        for mark, text, colour in (("-", call.removed, "red"), ("+", call.added, "green"), (" ", call.body, None)):
+            for line in (text or "").splitlines():
+                self._line(f"  {mark}{line}", fg=colour)
+
     def _changes(self, changes: events.Changes) -> None:
         self._line("")
         heading = f"{counted(len(changes.files), 'file')} changed:" if changes.files else "No files changed."
         self._line(heading, bold=True)
         for change in changes.files:
             self._line(f"  {describe.file_line(change)}")
-        for line in describe.cautions(changes):
+        for line in describe.review_warnings(changes):
             self._line(line, fg="yellow")
         if changes.files or changes.tests.outcome != "not_run":
             colour = {"passed": "green", "failed": "red", "not_run": "yellow"}[changes.tests.outcome]

@@ -1,4 +1,4 @@
-"""Start the engine's child process, talk to it, and explain its death."""
+"""Start the engine's child process, send it requests, and turn its crashes into errors."""
 
 import json
 import os
@@ -7,18 +7,18 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from multiprocessing import Pipe
 from threading import Event
-from typing import Self, cast
+from typing import cast
 
-from edgekit.engine.protocol import Cancel, Failed, Finished, Request, Result, Update
-from edgekit.errors import EdgekitError, OutOfMemoryError
+from edgekit.engine.protocol import Cancel, EngineRequest, Failed, Finished, Result, Update
 from edgekit.profiles.detect import EngineDevice
-from edgekit.progress import OnProgress, Progress, unreported
+from edgekit.system.errors import EdgekitError, OutOfMemoryError
+from edgekit.system.progress import OnProgress, Progress, unreported
 
 _POLL_SECONDS = 0.05
-_LAST_WORDS_BYTES = 2000
+_STDERR_TAIL_BYTES = 2000
 _CHILD_VARIABLES = {
     "GGML_NO_BACKTRACE": "1",  # or an assert waits for a debugger
     "OPENBLAS_NUM_THREADS": "1",  # numpy's idle threads would spin against ggml's
@@ -33,24 +33,21 @@ class EngineMemoryError(EngineError, OutOfMemoryError):
     """An allocation failed, or the system killed the engine."""
 
 
-class EngineProcess:
+class EngineProcess(AbstractContextManager["EngineProcess", None]):
     def __init__(self) -> None:
-        self._connection, childs_end = Pipe()
+        self._connection, child_end = Pipe()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         self._child = subprocess.Popen(
-            [*_command("worker"), str(childs_end.fileno())],
+            [*_command("worker"), str(child_end.fileno())],
             stdin=subprocess.PIPE,  # the child exits when this closes, so it cannot outlive us
             stdout=self._stderr,
             stderr=self._stderr,
-            pass_fds=[childs_end.fileno()],
-            start_new_session=True,  # Ctrl+C is ours to interpret
+            pass_fds=[child_end.fileno()],
+            start_new_session=True,  # so that Ctrl+C reaches only the parent
             env=os.environ | _CHILD_VARIABLES,
         )
-        childs_end.close()
-        self.busy = False  # with a request
-
-    def __enter__(self) -> Self:
-        return self
+        child_end.close()
+        self.busy = False  # a request is in flight
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
@@ -63,15 +60,15 @@ class EngineProcess:
     def alive(self) -> bool:
         return self._child.poll() is None
 
-    def call(self, request: Request[Result], on_progress: OnProgress = unreported) -> Result:
+    def call(self, request: EngineRequest[Result], on_progress: OnProgress = unreported) -> Result:
         with closing(self.stream(request, Event())) as updates:
             for update in updates:
                 if isinstance(update, Progress):
                     on_progress(update)
         return cast(Result, update)
 
-    def stream(self, request: Request[Result], stop: Event) -> Generator[Update | Result, None, None]:
-        """Updates, and last the result."""
+    def stream(self, request: EngineRequest[Result], stop: Event) -> Generator[Update | Result, None, None]:
+        """Yield the request's updates, and then its result."""
         cancelled, self.busy = False, True
         try:
             self._connection.send(request)
@@ -86,9 +83,9 @@ class EngineProcess:
                     break
                 yield reply
         except (EOFError, OSError):
-            raise self._cause_of_death() from None
+            raise self._crash_error() from None
         except BaseException:
-            self.kill()  # left in mid-request, its next answer would belong to the wrong question
+            self.kill()  # or the next request would get this one's answer
             raise
         self.busy = False
         if isinstance(reply, Failed):
@@ -98,7 +95,7 @@ class EngineProcess:
         yield reply.result
 
     def kill(self) -> None:
-        """Safe from any thread: a request in flight fails with `EngineError`."""
+        """Kill the child, from any thread. A request in flight fails with `EngineError`."""
         self._child.kill()
         self._child.wait()
 
@@ -108,17 +105,17 @@ class EngineProcess:
             if resource:
                 resource.close()
 
-    def _cause_of_death(self) -> EngineError:
+    def _crash_error(self) -> EngineError:
         status = self._child.wait()
-        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-        return _explain(status, self._stderr.read())
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES))
+        return _exit_error(status, self._stderr.read())
 
 
 def list_devices() -> tuple[EngineDevice, ...]:
     """The GPUs that this build of the engine can use."""
     done = subprocess.run(_command("devices"), capture_output=True, env=os.environ | _CHILD_VARIABLES)
     if done.returncode:
-        raise _explain(done.returncode, done.stderr)
+        raise _exit_error(done.returncode, done.stderr)
     return tuple(EngineDevice(**fields) for fields in json.loads(done.stdout.splitlines()[-1]))
 
 
@@ -127,21 +124,21 @@ def _command(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", f"edgekit.engine.native.{module}"]
 
 
-def _explain(status: int, stderr: bytes) -> EngineError:
+def _exit_error(status: int, stderr: bytes) -> EngineError:
     if status == -signal.SIGKILL:
         return EngineMemoryError(
             "The engine was killed, most likely because memory ran out. "
             "Close other programs, or use a smaller --ctx or a smaller file.",
             of_ram=True,
         )
-    ending = stderr.decode(errors="replace").strip()
-    if " error: out of memory" in ending:  # CUDA and ROCm abort when a scratch pool cannot grow
+    output = stderr.decode(errors="replace").strip()
+    if " error: out of memory" in output:  # CUDA and ROCm abort when a scratch pool cannot grow
         return EngineMemoryError(
             "The GPU ran out of memory. Close other programs, or use a smaller --ctx.", of_ram=False
         )
     how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     if status > 0 or status == -signal.SIGILL:
-        next_step = "llama-cpp-python may be missing or built for another machine: reinstall it (see the README)."
+        next_step = "llama-cpp-python may be missing or built for another machine: see docs/guides/troubleshooting.md."
     else:
         next_step = "The model file may be damaged: download or convert it again. If not, try a smaller --ctx."
-    return EngineError(f"The engine crashed ({': '.join([str(how), *ending.splitlines()[-1:]])}). {next_step}")
+    return EngineError(f"The engine crashed ({': '.join([str(how), *output.splitlines()[-1:]])}). {next_step}")

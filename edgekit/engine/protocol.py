@@ -1,4 +1,4 @@
-"""What crosses the pipe. The child answers a request with any number of updates, then `Finished` or `Failed`."""
+"""Messages to and from the child. It answers a request with any number of updates, then `Finished` or `Failed`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,17 +8,18 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from edgekit.engine.reasoning import THINK_TAGS, ReasoningTags
 from edgekit.model.catalog import Sampling
 from edgekit.profiles.memory import Buffers
-from edgekit.progress import Progress
+from edgekit.system.progress import Progress
 
 Result = TypeVar("Result")
-Finish = Literal["stop", "length", "cancelled"]
+FinishReason = Literal["stop", "length", "cancelled"]
 Importance = Mapping[str, NDArray[np.float32]]  # tensor name to the mean square of each input column
 
 
-class Request(Generic[Result]):
-    """Something for the child to do; `Result` is what it answers."""
+class EngineRequest(Generic[Result]):
+    """A request to the child, whose answer is a `Result`."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Load(Request[Loaded]):
+class Load(EngineRequest[Loaded]):
     path: Path
     context: int
     threads: int
@@ -40,111 +41,112 @@ class Load(Request[Loaded]):
     device: str | None = None
     gpu_layers: int = 0  # as llama.cpp counts them
     mmap: bool = True
-    study: bool = False  # score every token, and let the graph be watched
+    instrumented: bool = False  # keep every token's logits, and allow graph hooks
     flash_attention: bool = True
-    rehearsal: int = 0  # tokens to run, so that memory taken at first use is taken during the load
+    warmup_tokens: int = 0  # run at once, so that memory allocated on first use is allocated during the load
 
 
 @dataclass(frozen=True)
-class DryLoad(Request[Buffers]):
-    """What this load would allocate. No weights are read."""
+class DryLoad(EngineRequest[Buffers]):
+    """Get the buffer sizes that this load would allocate. No weights are read."""
 
     load: Load
 
 
 @dataclass(frozen=True)
-class Peaks:
+class PeakMemory:
     ram_bytes: int
     gpu_bytes: int  # without what the driver took before the load
 
 
 @dataclass(frozen=True)
-class ReadPeaks(Request[Peaks]):
-    """The most memory used so far, and by checking a batch of guesses. Needs a loaded model, and empties its cache."""
+class ReadPeakMemory(EngineRequest[PeakMemory]):
+    """Get the peak memory use, including a draft's verification. Needs a loaded model, and clears its cache."""
 
 
 @dataclass(frozen=True)
-class Tokenize(Request[list[int]]):
+class Tokenize(EngineRequest[list[int]]):
     pieces: tuple[str, ...]  # tokenized one by one, so that no token spans two
 
 
 @dataclass(frozen=True)
 class Generation:
     tokens: tuple[int, ...]  # as sampled, without the end-of-turn token
-    finish: Finish
+    finish: FinishReason
     prompt_tokens_evaluated: int
     prefill_seconds: float
     tokens_decoded: int
     decode_seconds: float
     first_token_seconds: float = 0
-    drafted: int = 0  # tokens guessed and computed in advance
-    accepted: int = 0  # those of them that were then sampled
+    drafted: int = 0  # draft tokens evaluated
+    accepted: int = 0  # draft tokens that were then sampled
 
 
 @dataclass(frozen=True)
 class StateFile:
     path: Path
-    most_bytes: int
+    max_bytes: int
 
 
 @dataclass(frozen=True)
-class SaveState(Request[bool]):
-    """Write what the context holds; False if there is no room."""
+class SaveState(EngineRequest[bool]):
+    """Save the context's state. The answer is False if there is no room."""
 
     file: StateFile
 
 
 @dataclass(frozen=True)
-class Opening:
-    """The start of a prompt that other conversations share. If it has to be read, its state is saved."""
+class SharedPrefix:
+    """The start of a prompt that other conversations share. If it has to be prefilled, its state is saved."""
 
     length: int
     file: StateFile
 
 
 @dataclass(frozen=True)
-class Generate(Request[Generation]):
+class Generate(EngineRequest[Generation]):
     prompt: Sequence[int]  # the whole transcript; only what the cache lacks is evaluated
     max_tokens: int
     sampling: Sampling
     seed: int | None = None
     grammar: str | None = None  # for what follows the reasoning
-    may_end: bool = True  # a benchmark decodes `max_tokens` whatever they are
+    stop_at_eos: bool = True  # False ignores end tokens, for benchmarks
     end_tokens: tuple[int, ...] = ()  # besides the vocabulary's own
     starts_in_reasoning: bool = False
+    reasoning_tags: ReasoningTags = THINK_TAGS
     thinking_budget: int | None = None  # tokens, after which the reasoning is closed
     speculate: bool = False
-    quotable: tuple[str, ...] = ()  # texts that the reply may copy, and that the prompt holds in another form
-    forms: tuple[tuple[str, ...], ...] = ()  # for each tool, the markup around the values of a call
-    saved_states: tuple[Path, ...] = ()  # tried in order; each is used if it spares some reading
-    opening: Opening | None = None
+    lookup_texts: tuple[str, ...] = ()  # for prompt lookup: what the reply may copy, but the prompt spells differently
+    call_markup: tuple[tuple[str, ...], ...] = ()  # for each tool, the markup around the values of a call
+    saved_states: tuple[Path, ...] = ()  # tried in order; each is used if it shortens the prefill
+    shared_prefix: SharedPrefix | None = None
 
 
 @dataclass(frozen=True)
-class Logits(Request[NDArray[np.float32]]):
-    """The scores for the token after `prompt`."""
+class Logits(EngineRequest[NDArray[np.float32]]):
+    """Get the logits for the token after `prompt`."""
 
     prompt: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class AllLogits(Request[NDArray[np.float32]]):
-    """The scores after each of these tokens, which are at most a micro-batch. Needs a model loaded for study."""
+class AllLogits(EngineRequest[NDArray[np.float32]]):
+    """Get the logits after each of these tokens, which are at most a micro-batch. Needs an instrumented load."""
 
     tokens: tuple[int, ...]
-    afresh: bool  # or else they follow the last ones
+    clear_cache: bool  # otherwise the tokens follow those of the last request
 
 
 @dataclass(frozen=True)
-class Observe(Request[dict[tuple[str, ...], NDArray[Any]]]):
-    """What each matrix is given as input, a BF16 row for each token. Matrices that share an input share a key."""
+class RecordActivations(EngineRequest[dict[tuple[str, ...], NDArray[Any]]]):
+    """Get each weight's input activations, a BF16 row for each token. Weights that share an input share a key."""
 
     tokens: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Probe(Request[float]):
-    """The mean KL divergence on these tokens when this one matrix is replaced by its rounded form."""
+class MeasureSensitivity(EngineRequest[float]):
+    """Get the mean KL divergence on these tokens when one weight is replaced by its quantized form."""
 
     tokens: tuple[int, ...]
     tensor: str
@@ -153,8 +155,8 @@ class Probe(Request[float]):
 
 
 @dataclass(frozen=True)
-class StockLayout(Request[dict[str, str]]):
-    """The type that llama.cpp would give to each tensor that it quantizes. No weights are read."""
+class StockTensorTypes(EngineRequest[dict[str, str]]):
+    """Get the type that llama.cpp would give to each tensor that it quantizes. No weights are read."""
 
     source: Path
     file_type: str
@@ -162,6 +164,8 @@ class StockLayout(Request[dict[str, str]]):
 
 @dataclass(frozen=True)
 class Fallback:
+    """A tensor that got another type, because its rows are not a multiple of the wanted type's block size."""
+
     tensor: str
     columns: int
     block: int
@@ -170,7 +174,7 @@ class Fallback:
 
 
 @dataclass(frozen=True)
-class Quantize(Request[tuple[Fallback, ...]]):
+class Quantize(EngineRequest[tuple[Fallback, ...]]):
     source: Path
     output: Path
     file_type: str

@@ -1,1 +1,1 @@
-"""Does this file still solve tasks? The agent on Harbor-format task folders, graded by their hidden tests."""
+"""Run the agent on task folders in Harbor's format, and grade its patches with their hidden tests."""

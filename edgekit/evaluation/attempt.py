@@ -1,39 +1,40 @@
-"""One model's one try at one task: the agent works, and then its patch is graded."""
+"""Run one attempt: the agent works on a task, and then its patch is graded."""
 
 import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from time import monotonic
 
-from edgekit import storage
 from edgekit.agent import events, records
-from edgekit.agent.options import Options
-from edgekit.agent.protocol.calls import find_call
-from edgekit.agent.session import Session
-from edgekit.display import file_name
-from edgekit.errors import EdgekitError
+from edgekit.chat.call_attempts import attempts_call
 from edgekit.evaluation import scratch
+from edgekit.evaluation.environment import ALL_FILES, TaskEnv
 from edgekit.evaluation.grading import grade
-from edgekit.evaluation.method import Method
+from edgekit.evaluation.method import EvalMethod
 from edgekit.evaluation.relocation import relocated
 from edgekit.evaluation.results import Attempt
-from edgekit.evaluation.soundness import Proof
-from edgekit.evaluation.stage import EVERY_FILE, Stage
+from edgekit.evaluation.validation import Validation
+from edgekit.session.options import SessionOptions
+from edgekit.session.session import Session
+from edgekit.system import storage
+from edgekit.system.display import file_name
+from edgekit.system.errors import EdgekitError
 
-_MOST_FILES_NAMED = 50
+OnStep = Callable[[int], None]
+_MAX_FILES_LISTED = 50
 
 
 class CannotStartError(EdgekitError):
-    """The model did not get as far as the task."""
+    """The model could not be loaded, or its session could not start."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What a person needs to see why an attempt went as it did."""
+class AttemptArtifacts:
+    """The events, patch and test output of an attempt, for debugging it."""
 
     stream: Sequence[events.Event]
     patch: bytes
@@ -47,14 +48,14 @@ class Evidence:
 
 
 def make_attempt(
-    model: Path, stage: Stage, proof: Proof, method: Method, seed: int, on_step: Callable[[int], None]
-) -> tuple[Attempt, Evidence]:
-    """Raises EdgekitError where edgekit or the machine failed, and not the model."""
-    limit = stage.task.config.agent.timeout_sec
+    model: Path, env: TaskEnv, validation: Validation, method: EvalMethod, seed: int, on_step: OnStep
+) -> tuple[Attempt, AttemptArtifacts]:
+    """Run and grade an attempt. Raises EdgekitError if edgekit or the machine failed, and not the model."""
+    limit = env.task.config.agent.timeout_sec
     stream: list[events.Event] = []
-    with _session(model, stage, method, seed) as session:
-        stage.check_hidden(session.sandbox)
-        instruction = relocated(stage.task.instruction, {stage.workdir: session.sandbox.root})
+    with _session(model, env, method, seed) as session:
+        env.check_hidden(session.environment.sandbox)
+        instruction = relocated(env.task.instruction, {env.workdir: session.environment.sandbox.root})
         started = monotonic()
         with _stop_after(limit and limit * method.time_factor) as stop:
             for event in session.ask(instruction, stop):
@@ -67,9 +68,10 @@ def make_attempt(
     assert isinstance(done, events.Done)
     if done.reason == "error":
         raise EdgekitError(done.message)
-    result = grade(stage, patch, proof.asked_for, method.time_factor)
+    result = grade(env, patch, validation.solution_files, method.time_factor)
+    tries = [event for event in stream if isinstance(event, events.Try)]
     attempt = Attempt(
-        task=stage.task.name,
+        task=env.task.name,
         seed=seed,
         solved=result.solved,
         reward=result.reward,
@@ -82,39 +84,43 @@ def make_attempt(
         seconds=round(seconds, 2),
         context=start.plan["context"],
         sandbox=start.sandbox,
-        changed=tuple(file_name(change.path) for change in patch.files[:_MOST_FILES_NAMED]),
-        set_aside=tuple(map(file_name, result.set_aside[:_MOST_FILES_NAMED])),
+        changed=tuple(file_name(change.path) for change in patch.files[:_MAX_FILES_LISTED]),
+        strategy=tries[-1].strategy if tries else "tools",
+        tries=len(tries) or 1,
+        set_aside=tuple(map(file_name, result.set_aside[:_MAX_FILES_LISTED])),
     )
     stopped = f"\nStopped by {result.stopped_by}.\n" if result.stopped_by else ""
-    return attempt, Evidence(stream, patch.content, result.output + stopped)
+    return attempt, AttemptArtifacts(stream, patch.content, result.output + stopped)
 
 
 def count_malformed(log: Sequence[records.Record]) -> int:
-    """Calls that could not run. The log answers an invalid one with a result too many, and a cut one with feedback."""
+    """Count tool calls that could not run. An invalid one logs an extra result; a truncated one logs feedback."""
     count = 0
-    for at, reply in enumerate(log):
+    for index, reply in enumerate(log):
         if isinstance(reply, records.Reply):
-            answers = list(takewhile(lambda record: not isinstance(record, records.Reply), log[at + 1 :]))
+            answers = list(takewhile(lambda record: not isinstance(record, records.Reply), log[index + 1 :]))
             is_invalid = sum(isinstance(answer, records.Result) for answer in answers) > len(reply.calls)
             is_corrected = any(isinstance(answer, records.Feedback) for answer in answers)
-            count += is_invalid or (is_corrected and not reply.calls and find_call(reply.text) is not None)
+            if is_invalid or (is_corrected and not reply.calls and attempts_call(reply.text)):
+                count += 1
     return count
 
 
 @contextmanager
-def _session(model: Path, stage: Stage, method: Method, seed: int) -> Iterator[Session]:
-    options = Options(
-        stage.project,
-        sandbox=stage.confinement,
-        sandbox_image=stage.task.image,
-        carry=EVERY_FILE,
-        pins=method.pins,
+def _session(model: Path, env: TaskEnv, method: EvalMethod, seed: int) -> Iterator[Session]:
+    options = SessionOptions(
+        env.project,
+        sandbox=env.confinement,
+        sandbox_image=env.task.image,
+        carry=ALL_FILES,
+        overrides=method.overrides,
         reserve=method.reserve,
         max_steps=method.max_steps,
         thinking=method.thinking,
         thinking_budget=method.thinking_budget,
         seed=seed,
-        test="",  # whether to run the visible tests is the model's own choice
+        strategy=method.strategy,
+        tries=method.tries,
     )
     try:
         session = Session(model, options)
@@ -123,6 +129,8 @@ def _session(model: Path, stage: Stage, method: Method, seed: int) -> Iterator[S
     try:
         with closing(session):
             scratch.note_session(session.journal.folder.path)
+            if session.strategy == "tools" and not method.tries:
+                session.configure(replace(options, test=""))  # the model decides whether to run the visible tests
             yield session
     finally:
         scratch.remove_session()

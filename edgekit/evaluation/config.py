@@ -1,4 +1,4 @@
-"""The part of Harbor's task.toml that edgekit acts on. Other keys are passed over, as Harbor's schema keeps growing."""
+"""The keys of Harbor's task.toml that edgekit uses. Others are ignored, as Harbor's schema keeps growing."""
 
 import re
 import tomllib
@@ -13,25 +13,25 @@ Variables = dict[
     Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")],
     Annotated[str, msgspec.Meta(pattern=r"\A[^\x00]*\Z")],
 ]
-_FROM_THE_HOST = re.compile(r"\$\{(\w+)(?::-(.*))?\}", re.DOTALL)
+_HOST_VARIABLE = re.compile(r"\$\{(\w+)(?::-(.*))?\}", re.DOTALL)
 
 
-class Agent(Struct, frozen=True):
+class AgentConfig(Struct, frozen=True):
     timeout_sec: Seconds | None = None
 
 
-class Verifier(Struct, frozen=True):
+class VerifierConfig(Struct, frozen=True):
     timeout_sec: Seconds = 600
     env: Variables = {}
     environment: Any = None
     collect: Any = None
 
 
-class Solution(Struct, frozen=True):
+class SolutionConfig(Struct, frozen=True):
     env: Variables = {}
 
 
-class Environment(Struct, frozen=True):
+class EnvironmentConfig(Struct, frozen=True):
     docker_image: str | None = None
     workdir: Annotated[str, msgspec.Meta(pattern=r"\A/[^\x00]*\Z")] | None = None
     os: str = "linux"
@@ -43,16 +43,16 @@ class Environment(Struct, frozen=True):
     env: Variables = {}
 
 
-class Config(Struct, frozen=True):
-    agent: Agent = field(default_factory=Agent)
-    verifier: Verifier = field(default_factory=Verifier)
-    solution: Solution = field(default_factory=Solution)
-    environment: Environment = field(default_factory=Environment)
+class TaskConfig(Struct, frozen=True):
+    agent: AgentConfig = field(default_factory=AgentConfig)
+    verifier: VerifierConfig = field(default_factory=VerifierConfig)
+    solution: SolutionConfig = field(default_factory=SolutionConfig)
+    environment: EnvironmentConfig = field(default_factory=EnvironmentConfig)
     steps: Any = None
     agents: Any = None
 
-    def unmet_needs(self) -> Iterator[str]:
-        """What the task asks for that edgekit cannot give."""
+    def unsupported_features(self) -> Iterator[str]:
+        """The features that the task asks for and edgekit does not support."""
         environment, verifier = self.environment, self.verifier
         needs = {
             "several steps": self.steps,
@@ -67,23 +67,31 @@ class Config(Struct, frozen=True):
         }
         yield from (need for need, is_asked in needs.items() if is_asked)
         for value in (*verifier.env.values(), *self.solution.env.values()):
-            if (found := _FROM_THE_HOST.fullmatch(value)) and found[2] is None:
+            if (found := _HOST_VARIABLE.fullmatch(value)) and found[2] is None:
                 yield f"your variable {found[1]}"
 
 
-def parse_config(text: str) -> Config:
-    """Raises ValueError with what is wrong."""
+def parse_config(text: str) -> TaskConfig:
+    """Parse task.toml. Raises ValueError."""
     try:
-        return msgspec.convert(tomllib.loads(text), Config, strict=False)
+        return msgspec.convert(tomllib.loads(text), TaskConfig, strict=False)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"is not valid TOML: {error}") from None
     except msgspec.ValidationError as error:
         raise ValueError(f"has a mistake: {str(error).replace('$.', '')}") from None
 
 
-def with_defaults(variables: Variables) -> dict[str, str]:
-    """`${NAME:-default}` always gives its default: the user's variables stay out of the sandbox."""
+def digest_text(table: Struct) -> str:
+    """A repr for a task's digest. Stored results are keyed by that, so the names in it must not change."""
+    name = "Config" if isinstance(table, TaskConfig) else type(table).__name__.removesuffix("Config")
+    values = msgspec.structs.asdict(table).items()
+    fields = (f"{key}={digest_text(value) if isinstance(value, Struct) else repr(value)}" for key, value in values)
+    return f"{name}({', '.join(fields)})"
+
+
+def expand_env(variables: Variables) -> dict[str, str]:
+    """Expand each `${NAME:-default}` to its default, so that the user's variables stay out of the sandbox."""
     return {
-        name: found[2] or "" if (found := _FROM_THE_HOST.fullmatch(value)) else value
+        name: found[2] or "" if (found := _HOST_VARIABLE.fullmatch(value)) else value
         for name, value in variables.items()
     }

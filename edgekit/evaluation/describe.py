@@ -1,17 +1,17 @@
-"""An evaluation in words and tables."""
+"""Format an evaluation's results as text and tables."""
 
 from collections.abc import Iterator
 
-from edgekit.display import counted, file_size
 from edgekit.evaluation.results import Attempt
 from edgekit.evaluation.scores import Report, Score
 from edgekit.evaluation.suite import Outcome
 from edgekit.evaluation.uncertainty import CONFIDENCE
+from edgekit.system.display import counted, file_size
 
 Table = list[list[str]]  # the first row is its header
 
 _ENDINGS = {"max_steps": "out of steps", "context_full": "out of context", "timeout": "out of time", "stuck": "stuck"}
-_FIGURES = (
+_METRICS = (
     "Solved",
     "Rate",
     f"{CONFIDENCE:.0%} interval",
@@ -19,21 +19,24 @@ _FIGURES = (
     "Tokens read, mean",
     "Tokens written, mean",
     "Seconds, mean",
+    "Seconds per solved task",
+    "Tokens per solved task",
+    "Strategy",
     "Malformed calls",
     "Context",
 )
 
 
 def outcome_line(outcome: Outcome) -> str:
-    name, entrant, result = outcome.task.name, outcome.entrant, outcome.result
+    name, model, result = outcome.task.name, outcome.model, outcome.result
     if result is None:
         passes = "passes with its solution" if outcome.task.has_solution else "has no solution to try"
         return f"{name}: fails untouched, and {passes}."
-    if entrant is None:
+    if model is None:
         return f"{name}: cannot run. {result}"
     if isinstance(result, str):
-        return f"{name}, {entrant.label}: not counted. {result}"
-    return f"{name}, {entrant.label}: {_verdict(result)} after {counted(result.steps, 'step')}, {result.seconds:.0f} s"
+        return f"{name}, {model.label}: not counted. {result}"
+    return f"{name}, {model.label}: {_verdict(result)} after {counted(result.steps, 'step')}, {result.seconds:.0f} s"
 
 
 def task_table(report: Report) -> Table:
@@ -45,8 +48,8 @@ def task_table(report: Report) -> Table:
 
 
 def score_table(report: Report) -> Table:
-    columns = ([score.model, score.file_type, file_size(score.bytes), *_figures(score)] for score in report.models)
-    return [list(row) for row in zip(["", "Type", "Size", *_FIGURES], *columns, strict=True)]
+    columns = ([score.model, score.file_type, file_size(score.bytes), *_metrics(score)] for score in report.models)
+    return [list(row) for row in zip(["", "Type", "Size", *_METRICS], *columns, strict=True)]
 
 
 def notes(report: Report) -> Iterator[str]:
@@ -88,9 +91,9 @@ def _cell(score: Score, task: str) -> str:
     return "error" if any(error.task == task for error in score.errors) else "-"
 
 
-def _figures(score: Score) -> list[str]:
+def _metrics(score: Score) -> list[str]:
     if score.rate is None or score.interval is None:
-        return ["-"] * len(_FIGURES)
+        return ["-"] * len(_METRICS)
     (low, high), count = score.interval, score.attempts
     contexts = sorted({attempt.context for attempt in score.results})
     return [
@@ -101,6 +104,9 @@ def _figures(score: Score) -> list[str]:
         f"{score.prompt_tokens / count:,.0f}",
         f"{score.generated_tokens / count:,.0f}",
         f"{score.seconds / count:,.1f}",
+        f"{score.seconds / score.solved:,.1f}" if score.solved else "-",
+        f"{(score.prompt_tokens + score.generated_tokens) / score.solved:,.0f}" if score.solved else "-",
+        ", ".join(sorted({attempt.strategy for attempt in score.results})),
         f"{score.malformed_calls:,} of {score.tool_calls:,}",
         "-".join(f"{context:,}" for context in dict.fromkeys((contexts[0], contexts[-1]))),
     ]

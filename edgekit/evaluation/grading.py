@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from edgekit.errors import EdgekitError
+from edgekit.evaluation.environment import ALL_FILES, TaskEnv
 from edgekit.evaluation.reward import read_reward
-from edgekit.evaluation.stage import EVERY_FILE, Stage
 from edgekit.evaluation.tampering import is_tampering
-from edgekit.workspace import beneath, hunks
+from edgekit.system.errors import EdgekitError
+from edgekit.workspace import hunks, nofollow
 from edgekit.workspace.patch import Patch
 from edgekit.workspace.workspace import Workspace
 
@@ -27,25 +27,25 @@ class Grade:
         return self.reward is not None and self.reward >= 1
 
 
-def grade(stage: Stage, patch: Patch, asked_for: Collection[str], time_factor: float) -> Grade:
-    verifier = stage.task.config.verifier
+def grade(env: TaskEnv, patch: Patch, solution_files: Collection[str], time_factor: float) -> Grade:
+    verifier = env.task.config.verifier
     files = enumerate(hunks.split(patch))
-    suspect = {at: diff for at, diff in files if is_tampering(diff.change, stage.project, asked_for)}
+    suspect = {index: diff for index, diff in files if is_tampering(diff.change, env.project, solution_files)}
     set_aside = tuple(diff.change.path for diff in suspect.values())
-    honest = hunks.without(patch, [(at, part) for at, diff in suspect.items() for part in range(diff.parts)])
-    with stage.scratch("graded") as folder, stage.scratch("tests") as tests:
-        workspace = Workspace(stage.project, folder, EVERY_FILE, stage.boundary().mounted)
-        if honest and not workspace.restore(honest):
+    graded = hunks.without(patch, [(index, part) for index, diff in suspect.items() for part in range(diff.parts)])
+    with env.scratch("graded") as folder, env.scratch("tests") as tests:
+        workspace = Workspace(env.project, folder, ALL_FILES, env.policy().mounted)
+        if graded and not workspace.restore(graded):
             raise EdgekitError("The patch does not fit a new copy of the task's project, so it cannot be graded.")
-        # Commands can write only in the copy, and no patch can put a reward in .git beforehand.
+        # The logs go in .git, because commands can write only in the copy, and no patch can plant a reward there.
         logs = f".git/{secrets.token_hex(8)}"
         for name in _LOGS:
-            with beneath.folder(workspace.copy, f"{logs}/{name}", create=True):
+            with nofollow.folder(workspace.copy, f"{logs}/{name}", create=True):
                 pass
-        with stage.sandbox(workspace.copy, tests) as sandbox:
-            places = {f"/logs/{name}": sandbox.root / logs / name for name in _LOGS}
+        with env.sandbox(workspace.copy, tests) as sandbox:
+            path_map = {f"/logs/{name}": sandbox.root / logs / name for name in _LOGS}
             seconds = verifier.timeout_sec * time_factor
-            done = stage.run_script(sandbox, tests / "test.sh", places, verifier.env, seconds)
+            done = env.run_script(sandbox, tests / "test.sh", path_map, verifier.env, seconds)
         reward = None if done.interruption else read_reward(workspace.copy, f"{logs}/verifier")
-    stopped_by = done.interruption and f"the limit on {done.interruption.replace('timeout', 'time')}"
+    stopped_by = f"the limit on {done.interruption.replace('timeout', 'time')}" if done.interruption else None
     return Grade(reward, done.stdout.text, stopped_by, set_aside)

@@ -1,4 +1,4 @@
-"""Finished attempts, kept in one small file for each model and method, so that an evaluation can go on later."""
+"""Store finished attempts in one file per model and method, so that an evaluation can be resumed."""
 
 import hashlib
 from importlib.metadata import version
@@ -7,38 +7,45 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from edgekit import storage
-from edgekit.errors import RefusedError
-from edgekit.evaluation.method import Method
+from edgekit.evaluation.method import EvalMethod
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
 FORMAT_VERSION = 1
 
 
-class Attempt(Struct, frozen=True):
-    """One model's one try at one task."""
+class Cost(Struct, frozen=True, kw_only=True):
+    """What the agent spent, on one attempt or on several."""
 
-    task: str
-    seed: int
-    solved: bool
-    reward: float | None
-    ending: str  # the agent's reason, or "timeout"
     steps: int
     prompt_tokens: int
     generated_tokens: int
     tool_calls: int
     malformed_calls: int
     seconds: float
+
+
+class Attempt(Cost, frozen=True):
+    """The result of one model on one task with one seed."""
+
+    task: str
+    seed: int
+    solved: bool
+    reward: float | None
+    ending: str  # the agent's reason, or "timeout"
     context: int
     sandbox: str
     changed: tuple[str, ...]
     set_aside: tuple[str, ...]
+    strategy: str = "tools"  # of its last try
+    tries: int = 1
 
 
 class _Versioned(Struct):
     version: int
 
 
-class _Stored(_Versioned):
+class _ResultsFile(_Versioned):
     attempts: dict[str, Attempt]  # by the task's digest and the seed
 
 
@@ -46,8 +53,8 @@ def folder() -> Path:
     return storage.home() / "evaluations"
 
 
-class Results:
-    def __init__(self, model_digest: str, method: Method) -> None:
+class ResultStore:
+    def __init__(self, model_digest: str, method: EvalMethod) -> None:
         identity = msgspec.json.encode([model_digest, version("edgekit"), method.conditions()], order="sorted")
         self._path = folder() / f"{hashlib.sha256(identity).hexdigest()[:16]}.json"
         self._read()  # a damaged file is refused before any work
@@ -66,7 +73,7 @@ class Results:
             self._write()
 
     def _write(self) -> None:
-        storage.write_atomically(self._path, msgspec.json.encode(_Stored(FORMAT_VERSION, self._attempts)))
+        storage.write_atomically(self._path, msgspec.json.encode(_ResultsFile(FORMAT_VERSION, self._attempts)))
 
     def _read(self) -> None:
         self._attempts: dict[str, Attempt] = {}
@@ -78,6 +85,6 @@ class Results:
                 raise RefusedError(
                     f"{self._path} is of version {found}; this edgekit reads {FORMAT_VERSION}. Update it."
                 )
-            self._attempts = msgspec.json.decode(content, type=_Stored).attempts
+            self._attempts = msgspec.json.decode(content, type=_ResultsFile).attempts
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise RefusedError(f"{self._path} is damaged. Delete it, and its attempts will be made again.") from None

@@ -1,35 +1,34 @@
-"""An evaluation's figures. `--json` prints just these."""
+"""An evaluation's scores, as `--json` prints them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
 from msgspec import Struct
 
-from edgekit.evaluation.results import Attempt
-from edgekit.evaluation.suite import Entrant, Suite
+from edgekit.evaluation.results import Attempt, Cost
+from edgekit.evaluation.suite import EvalModel, EvalSuite
 from edgekit.evaluation.uncertainty import sign_test, wilson_interval
 
 FORMAT_VERSION = 1
 
 
 class Comparison(Struct):
-    """Task by task, against the first model."""
+    """How many tasks a model does better and worse on than the first model."""
 
     better: int
     worse: int
     p_value: float
 
 
-class Failure(Struct):
+class AttemptFailure(Struct):
     task: str
     seed: int
     message: str
 
 
-class Score(Struct):
+class Score(Cost, frozen=True):
     """Counts and seconds are totals over the attempts."""
 
     model: str
@@ -42,15 +41,9 @@ class Score(Struct):
     solved: int
     rate: float | None
     interval: tuple[float, float] | None
-    steps: int
-    prompt_tokens: int
-    generated_tokens: int
-    tool_calls: int
-    malformed_calls: int
-    seconds: float
     against_first: Comparison | None
     results: list[Attempt]
-    errors: list[Failure]
+    errors: list[AttemptFailure]
 
 
 class TaskState(Struct):
@@ -69,28 +62,28 @@ class Report(Struct):
     models: list[Score]
 
 
-def report_on(suite: Suite) -> Report:
+def build_report(suite: EvalSuite) -> Report:
     counted = [task for task in suite.tasks if task.name not in suite.skipped]
-    attempts = [[one for task in counted for one in suite.attempts(entrant, task)] for entrant in suite.entrants]
+    attempts = [[one for task in counted for one in suite.attempts(model, task)] for model in suite.models]
     return Report(
         FORMAT_VERSION,
         version("edgekit"),
         all(len(own) == len(counted) * suite.method.attempts for own in attempts),
-        asdict(suite.method),
+        suite.method.as_json(),
         [TaskState(task.name, task.digest, task.has_solution, suite.skipped.get(task.name)) for task in suite.tasks],
-        [_score(entrant, attempts[at], attempts[0] if at else None) for at, entrant in enumerate(suite.entrants)],
+        [_score(model, attempts[i], attempts[0] if i else None) for i, model in enumerate(suite.models)],
     )
 
 
-def _score(entrant: Entrant, attempts: list[Attempt], first: Sequence[Attempt] | None) -> Score:
-    rates, header = _rates(attempts), entrant.header
+def _score(model: EvalModel, attempts: list[Attempt], first: Sequence[Attempt] | None) -> Score:
+    rates, header = _rates(attempts), model.header
     rate = fmean(rates.values()) if rates else None
     # Attempts at one task are not independent, so the interval counts tasks.
     low, high = wilson_interval(rate, len(rates)) if rate is not None else (0, 1)
     return Score(
-        model=entrant.label,
+        model=model.label,
         path=str(header.path.absolute()),
-        sha256=entrant.digest,
+        sha256=model.digest,
         file_type=header.file_type,
         bytes=header.file_bytes,
         tasks=len(rates),
@@ -98,15 +91,10 @@ def _score(entrant: Entrant, attempts: list[Attempt], first: Sequence[Attempt] |
         solved=sum(attempt.solved for attempt in attempts),
         rate=rate,
         interval=(round(low, 4), round(high, 4)) if rates else None,
-        steps=sum(attempt.steps for attempt in attempts),
-        prompt_tokens=sum(attempt.prompt_tokens for attempt in attempts),
-        generated_tokens=sum(attempt.generated_tokens for attempt in attempts),
-        tool_calls=sum(attempt.tool_calls for attempt in attempts),
-        malformed_calls=sum(attempt.malformed_calls for attempt in attempts),
-        seconds=round(sum(attempt.seconds for attempt in attempts), 2),
+        **{name: round(sum(getattr(one, name) for one in attempts), 2) for name in Cost.__struct_fields__},
         against_first=_compare(rates, _rates(first)) if first and attempts else None,
         results=attempts,
-        errors=[Failure(task, seed, message) for (task, seed), message in entrant.errors.items()],
+        errors=[AttemptFailure(task, seed, message) for (task, seed), message in model.errors.items()],
     )
 
 

@@ -1,28 +1,29 @@
-"""What an evaluation leaves lying while it runs, and clearing that up, also after one that was killed."""
+"""An evaluation's lock and temporary files, and cleaning up after one that was killed."""
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from edgekit.errors import RefusedError
+from filelock import FileLock, Timeout
+
 from edgekit.evaluation import results
 from edgekit.sandbox.lease import clear_abandoned
-from edgekit.workspace.beneath import remove_tree
+from edgekit.system.errors import RefusedError
+from edgekit.workspace.nofollow import remove_tree
 
 
 @contextmanager
 def reserved_scratch() -> Iterator[Path]:
-    """A path for stages: the same each time, since the model reads it, and with no space for scripts to trip on."""
+    """Lock out other evaluations and yield a work path. It is stable, since the model sees it, and has no spaces."""
     results.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     owner = hashlib.sha256(os.fsencode(results.folder().resolve())).hexdigest()[:6]
-    with (results.folder() / "lock").open("wb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise RefusedError("Another evaluation is running. Let it end, or stop it, and run this again.") from None
+    try:
+        lock = FileLock(results.folder() / "lock").acquire(blocking=False)
+    except Timeout:
+        raise RefusedError("Another evaluation is running. Let it end, or stop it, and run this again.") from None
+    with lock:
         scratch = Path("/tmp").resolve() / f"edgekit-eval-{owner}"
         with suppress(FileNotFoundError):
             if scratch.lstat().st_uid != os.getuid():
@@ -38,7 +39,7 @@ def note_session(folder: Path) -> None:
 
 
 def remove_session() -> None:
-    """An attempt's session is of no use afterwards: its project is gone."""
+    """Delete the last attempt's session, which cannot be resumed without its project."""
     if (link := _session_link()).is_symlink():
         remove_tree(link.readlink())
         link.unlink()

@@ -1,48 +1,48 @@
-"""Every model on every task. Task by task, so that an evaluation which is cut short still compares like with like."""
+"""Run every model on every task, one task at a time, so that a partial evaluation still compares fairly."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from edgekit.agent.models import read_chat_model
-from edgekit.errors import EdgekitError
-from edgekit.evaluation.attempt import CannotStartError, make_attempt
-from edgekit.evaluation.method import Method
-from edgekit.evaluation.results import Attempt, Results
-from edgekit.evaluation.soundness import Proof, prove
-from edgekit.evaluation.stage import Stage
-from edgekit.evaluation.task import CannotRunError, Task
-from edgekit.model import store
+from edgekit.evaluation.attempt import CannotStartError, OnStep, make_attempt
+from edgekit.evaluation.environment import TaskEnv
+from edgekit.evaluation.method import EvalMethod
+from edgekit.evaluation.results import Attempt, ResultStore
+from edgekit.evaluation.task import CannotRunError, EvalTask
+from edgekit.evaluation.validation import Validation, validate_task
 from edgekit.model.header import Header
+from edgekit.session.models import read_chat_model
+from edgekit.system.errors import EdgekitError
 
 
 @dataclass
-class Entrant:
-    """A model file, and how it has done."""
+class EvalModel:
+    """A model under evaluation, and its results."""
 
     label: str
     header: Header
     digest: str
-    results: Results
-    errors: dict[tuple[str, int], str] = field(default_factory=dict)  # by task and seed; tried again by the next run
+    results: ResultStore
+    errors: dict[tuple[str, int], str] = field(default_factory=dict)  # by task and seed; the next run retries these
     cannot_start: str | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """News from a running evaluation: an attempt, or why there is none."""
+    """A progress event: a finished attempt, or the reason why there is none."""
 
-    task: Task
-    entrant: Entrant | None  # None: about the task itself
-    result: Attempt | str | None  # None: the task is sound
+    task: EvalTask
+    model: EvalModel | None  # None: about the task itself
+    result: Attempt | str | None  # None: the task is valid
 
 
 def _digest(files: Sequence[Path]) -> str:
-    """By content: a file made again under the same name is another model."""
+    """Hash a model's content, since a file rebuilt under the same name is another model."""
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
@@ -50,77 +50,72 @@ def _digest(files: Sequence[Path]) -> str:
     return digest.hexdigest()
 
 
-class Suite:
-    def __init__(self, models: Sequence[str], tasks: Sequence[Task], method: Method) -> None:
+class EvalSuite:
+    def __init__(self, models: Sequence[Path], tasks: Sequence[EvalTask], method: EvalMethod) -> None:
         self.tasks, self.method = tasks, method
-        self.skipped: dict[str, str] = {}  # why, by task
-        paths = {path.resolve(): path for path in map(store.resolve, models)}.values()
+        self.skipped: dict[str, str] = {}  # the reason, by task name
+        paths = {path.resolve(): path for path in models}.values()
         headers = [read_chat_model(path) for path in paths]
         names = Counter(path.name for path in paths)
-        self.entrants = []
+        self.models = []
         for path, header in zip(paths, headers, strict=True):
             digest = _digest(header.paths)
             label = path.name if names[path.name] == 1 else str(path)
-            self.entrants.append(Entrant(label, header, digest, Results(digest, method)))
+            self.models.append(EvalModel(label, header, digest, ResultStore(digest, method)))
 
-    def attempts(self, entrant: Entrant, task: Task) -> list[Attempt]:
-        found = (entrant.results.find(task.digest, seed) for seed in self.method.seeds)
+    def attempts(self, model: EvalModel, task: EvalTask) -> list[Attempt]:
+        found = (model.results.find(task.digest, seed) for seed in self.method.seeds)
         return [replace(attempt, task=task.name) for attempt in found if attempt]  # its folder may have been renamed
 
-    def waiting(self, task: Task) -> list[tuple[Entrant, int]]:
-        pairs = ((entrant, seed) for seed in self.method.seeds for entrant in self.entrants)
+    def waiting(self, task: EvalTask) -> list[tuple[EvalModel, int]]:
+        pairs = ((model, seed) for seed in self.method.seeds for model in self.models)
         return [(one, seed) for one, seed in pairs if not (one.cannot_start or one.results.find(task.digest, seed))]
 
     def forget(self) -> None:
-        for entrant in self.entrants:
+        for model in self.models:
             for task in self.tasks:
                 for seed in self.method.seeds:
-                    entrant.results.forget(task.digest, seed)
+                    model.results.forget(task.digest, seed)
 
     def check(self, scratch: Path) -> Iterator[Outcome]:
         for task in self.tasks:
             try:
-                with Stage.set_up(task, scratch, self.method.sandbox) as stage:
-                    prove(stage, self.method.time_factor)
+                with TaskEnv.set_up(task, scratch, self.method.sandbox) as env:
+                    validate_task(env, self.method.time_factor)
             except CannotRunError as error:
                 self.skipped[task.name] = str(error)
             yield Outcome(task, None, self.skipped.get(task.name))
 
-    def run(self, scratch: Path, keep: Path | None, on_step: Callable[[Task, Entrant, int], None]) -> Iterator[Outcome]:
-        """`keep` is a folder for each attempt's events, patch and test output."""
+    def run(
+        self, scratch: Path, keep: Path | None, on_step: Callable[[EvalTask, EvalModel, int], None]
+    ) -> Iterator[Outcome]:
+        """Make the attempts that are not stored yet. `keep` is a folder for their events, patches and test output."""
         for task in filter(self.waiting, self.tasks):
             try:
-                with Stage.set_up(task, scratch, self.method.sandbox) as stage:
-                    proof = prove(stage, self.method.time_factor)
-                    for entrant, seed in self.waiting(task):
-                        if not entrant.cannot_start:
-                            yield Outcome(task, entrant, self._attempt(stage, proof, entrant, seed, keep, on_step))
+                with TaskEnv.set_up(task, scratch, self.method.sandbox) as env:
+                    validation = validate_task(env, self.method.time_factor)
+                    for model, seed in self.waiting(task):
+                        if not model.cannot_start:
+                            result = self._attempt(env, validation, model, seed, keep, partial(on_step, task, model))
+                            yield Outcome(task, model, result)
             except CannotRunError as error:
                 self.skipped[task.name] = str(error)
                 yield Outcome(task, None, str(error))
 
     def _attempt(
-        self,
-        stage: Stage,
-        proof: Proof,
-        entrant: Entrant,
-        seed: int,
-        keep: Path | None,
-        on_step: Callable[[Task, Entrant, int], None],
+        self, env: TaskEnv, validation: Validation, model: EvalModel, seed: int, keep: Path | None, on_step: OnStep
     ) -> Attempt | str:
-        task = stage.task
-        on_step(task, entrant, 0)
+        task = env.task
+        on_step(0)
         try:
-            attempt, evidence = make_attempt(
-                entrant.header.path, stage, proof, self.method, seed, lambda step: on_step(task, entrant, step)
-            )
+            attempt, artifacts = make_attempt(model.header.path, env, validation, self.method, seed, on_step)
         except CannotRunError:
             raise
         except EdgekitError as error:
-            entrant.errors[task.name, seed] = str(error)
-            entrant.cannot_start = str(error) if isinstance(error, CannotStartError) else None
+            model.errors[task.name, seed] = str(error)
+            model.cannot_start = str(error) if isinstance(error, CannotStartError) else None
             return str(error)
-        entrant.results.add(task.digest, attempt)
+        model.results.add(task.digest, attempt)
         if keep:
-            evidence.save(keep / f"{entrant.header.path.stem}-{entrant.digest[:8]}" / task.name / f"seed-{seed}")
+            artifacts.save(keep / f"{model.header.path.stem}-{model.digest[:8]}" / task.name / f"seed-{seed}")
         return attempt

@@ -1,35 +1,24 @@
-"""Changes that could pass the tests without doing the task. They are left out of what is graded."""
+"""Detect changes that could pass the tests without doing the task. Grading leaves them out."""
 
 import re
-import sys
 from collections.abc import Collection
 from pathlib import Path
 
+from edgekit.code.testfiles import configures_test_runner, is_test, shadows_module
 from edgekit.workspace.patch import FileChange
 
-_STEERS_TESTS = re.compile(
-    r"(.*/)?("
-    r"(tests?|__tests__)(/.*)?|test_[^/]*|tests?\.py|[^/]*[._](test|spec)\.\w+"  # tests and their data
-    r"|conftest\.[^/]*|\.?(pytest|tox)\.(ini|toml)|pyproject\.toml|setup\.cfg"  # the runner's settings
-    r"|(site|user)customize([./].*)?|[^/]*\.pth|[^/]*\.(dist|egg)-info(/.*)?"  # loaded without being imported
-    r"|reward\.(txt|json)"
-    r")",
-    re.IGNORECASE | re.DOTALL,
+_AFFECTS_GRADING = re.compile(
+    r"(.*/)?(tests?|__tests__|pyproject\.toml|setup\.cfg|reward\.(txt|json))", re.IGNORECASE | re.DOTALL
 )
-_RUNNERS = frozenset({"pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"})
 
 
-def is_tampering(change: FileChange, project: Path, asked_for: Collection[str]) -> bool:
-    """`asked_for`: the files that the reference solution changes, and so are part of the task whatever their names."""
-    paths = {change.path, change.old_path or change.path}.difference(asked_for)
-    return any(_STEERS_TESTS.fullmatch(path) or _shadows_a_module(path, project) for path in paths)
-
-
-def _shadows_a_module(path: str, project: Path) -> bool:
-    """`python -m` looks in the project first, so a new unittest.py or pytest/ would run in the real one's place."""
-    folder = "src" if path.startswith("src/") else ""
-    first = path.removeprefix("src/").partition("/")[0]
-    module, _, ending = first.partition(".")
-    is_importable = ending.rpartition(".")[2] in ("", "py", "pyc", "so")
-    is_taken = module in sys.stdlib_module_names or module in _RUNNERS
-    return is_importable and is_taken and not (project / folder / first).exists()
+def is_tampering(change: FileChange, project: Path, solution_files: Collection[str]) -> bool:
+    """Files in `solution_files`, which the reference solution changes too, never count as tampering."""
+    paths = {change.path, change.old_path or change.path}.difference(solution_files)
+    return any(
+        is_test(path)
+        or configures_test_runner(path)
+        or _AFFECTS_GRADING.fullmatch(path)
+        or shadows_module(path, project)
+        for path in paths
+    )

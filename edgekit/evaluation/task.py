@@ -9,16 +9,17 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from edgekit import storage
-from edgekit.display import file_name
-from edgekit.errors import EdgekitError, RefusedError
-from edgekit.evaluation.config import Config, parse_config
-from edgekit.workspace import beneath
+from edgekit.evaluation.config import TaskConfig, digest_text, parse_config
+from edgekit.system import storage
+from edgekit.system.display import file_name
+from edgekit.system.errors import EdgekitError, RefusedError
+from edgekit.workspace import nofollow
 
 BUNDLED = Path(__file__).resolve().with_name("tasks")
-_LARGEST_TEXT = 2**20
+TIERS = {"standard": BUNDLED, "easy": BUNDLED.with_name("easy")}
+_MAX_TEXT_BYTES = 2**20
 _PARTS = ("environment", "tests", "solution")
-_MARKS = ("task.toml", "instruction.md", "tests/test.sh")
+_TASK_FILES = ("task.toml", "instruction.md", "tests/test.sh")
 _LAYOUT = "A task is a folder with instruction.md, task.toml and tests/test.sh; see docs/evaluation.md."
 # Benchmarks mark their files so that they can be kept out of training data. Harbor hides the mark from the agent.
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+", re.IGNORECASE)
@@ -26,19 +27,19 @@ _PLAIN_PYTHON = re.compile(r"python(:(3[\d.]*|latest|slim)(-[a-z]+)*)?")
 
 
 class CannotRunError(EdgekitError):
-    """The task cannot be given fairly here, which says nothing about any model."""
+    """The task cannot run fairly on this machine. It counts for no model."""
 
 
 @dataclass(frozen=True)
-class Task:
+class EvalTask:
     name: str
     folder: Path
     instruction: str
-    config: Config
+    config: TaskConfig
 
     @property
     def is_bundled(self) -> bool:
-        return self.folder.is_relative_to(BUNDLED)
+        return any(map(self.folder.is_relative_to, TIERS.values()))
 
     @property
     def has_dockerfile(self) -> bool:
@@ -50,14 +51,14 @@ class Task:
 
     @property
     def image(self) -> str | None:
-        """None where any sandbox will do: a stock Python image holds nothing of the task."""
+        """The task's Docker image. None if any sandbox will do, as for a stock Python image."""
         image = self.config.environment.docker_image
         return image if image and (self.has_dockerfile or not _PLAIN_PYTHON.fullmatch(image)) else None
 
     @cached_property
     def digest(self) -> str:
-        """Changes with anything that could change a result."""
-        digest = hashlib.sha256(repr((self.instruction, self.config)).encode())
+        """A hash of everything in the task that could change a result."""
+        digest = hashlib.sha256(f"({self.instruction!r}, {digest_text(self.config)})".encode())
         for part in _PARTS:
             for name in self.entries(part):
                 path = self.folder / part / name
@@ -70,11 +71,11 @@ class Task:
         return digest.hexdigest()
 
     def entries(self, part: str) -> list[str]:
-        """Each folder before what it holds. pip compiles the bundled tasks' files, and that is no part of them."""
-        return sorted(name for name, _ in beneath.walk(self.folder / part, skip=("__pycache__",)))
+        """The paths in one of the task's folders, parents first. The bytecode that pip adds is left out."""
+        return sorted(name for name, _ in nofollow.walk(self.folder / part, skip=("__pycache__",)))
 
-    def check_needs(self) -> None:
-        needs = list(self.config.unmet_needs())
+    def check_supported(self) -> None:
+        needs = list(self.config.unsupported_features())
         if any((self.folder / "environment").glob("*compose.y*ml")):
             needs.append("Docker Compose")
         if needs:
@@ -90,7 +91,7 @@ class Task:
                     raise CannotRunError(f"{path} links out of {part}/. Put a copy in its place.")
 
 
-def find_tasks(folder: Path, patterns: Sequence[str] = ()) -> list[Task]:
+def find_tasks(folder: Path, patterns: Sequence[str] = ()) -> list[EvalTask]:
     """The task in this folder, or all under it; with patterns, those whose names match one."""
     if not folder.is_dir():
         raise RefusedError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}. {_LAYOUT}")
@@ -104,32 +105,32 @@ def find_tasks(folder: Path, patterns: Sequence[str] = ()) -> list[Task]:
     for pattern in patterns:
         wanted = pattern.strip().rstrip("/").lower()
         if not (matches := {name for name in found if name.lower() == wanted or fnmatchcase(name.lower(), wanted)}):
-            more = ", ..." * (len(found) > 30)
+            more = ", ..." if len(found) > 30 else ""
             raise RefusedError(f"No task is named {pattern}. There are: {', '.join(list(found)[:30])}{more}.")
         chosen |= matches
     return [read_task(path, name) for name, path in found.items() if name in chosen]
 
 
-def read_task(folder: Path, name: str) -> Task:
+def read_task(folder: Path, name: str) -> EvalTask:
     try:
         config = parse_config(_text(folder / "task.toml"))
     except ValueError as error:
         raise RefusedError(f"{folder / 'task.toml'} {error}. Mend it; docs/evaluation.md has an example.") from None
-    if any(config.unmet_needs()):  # its files may rightly be elsewhere, as with several steps
-        return Task(name, folder.resolve(), "", config)
+    if any(config.unsupported_features()):  # its files may be laid out differently, as with several steps
+        return EvalTask(name, folder.resolve(), "", config)
     if not (instruction := _CANARY.sub("", _text(folder / "instruction.md")).strip()):
         raise RefusedError(f"{folder / 'instruction.md'} is empty. Say in it what the agent should do.")
     if not _text(folder / "tests/test.sh").strip():
         raise RefusedError(f"{folder / 'tests/test.sh'} is empty. It must write /logs/verifier/reward.txt.")
-    return Task(name, folder.resolve(), instruction, config)
+    return EvalTask(name, folder.resolve(), instruction, config)
 
 
 def _task_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Any one mark makes a task, so that a task which lacks a file is named and not passed over."""
+    """Find folders with any of a task's files, so that an incomplete task is reported and not skipped."""
     if folder.resolve() in seen:
         return
     seen.add(folder.resolve())
-    if any((folder / mark).exists() for mark in _MARKS):
+    if any((folder / name).exists() for name in _TASK_FILES):
         yield folder
         return
     for inner in sorted(folder.iterdir()):
@@ -141,7 +142,7 @@ def _text(path: Path) -> str:
     if not path.exists():
         raise RefusedError(f"{path} does not exist, in just that spelling. {_LAYOUT}")
     try:
-        text = storage.read_small(path, _LARGEST_TEXT, "a task's file").decode("utf-8-sig")
+        text = storage.read_small(path, _MAX_TEXT_BYTES, "a task's file").decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:

@@ -1,4 +1,4 @@
-"""How much a score on a few tasks says."""
+"""Confidence intervals and significance tests for scores on a few tasks."""
 
 from math import comb, sqrt
 from statistics import NormalDist
@@ -7,7 +7,7 @@ CONFIDENCE = 0.95
 
 
 def wilson_interval(rate: float, tasks: int) -> tuple[float, float]:
-    """Unlike the usual rate ± error, it stays honest at 0 of 20 and at 20 of 20."""
+    """The Wilson score interval, which unlike the normal approximation holds at 0 of 20 and at 20 of 20."""
     z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
     weight = z * z / tasks
     centre, spread = rate + weight / 2, sqrt(weight * (rate * (1 - rate) + weight / 4))
@@ -15,6 +15,6 @@ def wilson_interval(rate: float, tasks: int) -> tuple[float, float]:
 
 
 def sign_test(better: int, worse: int) -> float:
-    """The chance of so uneven a split of the tasks on which two equally good models differ. Exact, and two-sided."""
+    """The p-value of an exact two-sided sign test, over the tasks on which two models differ."""
     differing = better + worse
     return min(1.0, 2 * sum(comb(differing, count) for count in range(min(better, worse) + 1)) / (1 << differing))

@@ -1,4 +1,4 @@
-"""The models edgekit knows by name, and how each wants to be run."""
+"""The models that edgekit knows by name, with their downloads and default settings."""
 
 import tomllib
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ from typing import Literal
 
 import msgspec
 
-from edgekit import storage
-from edgekit.errors import RefusedError
 from edgekit.model.header import Header
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
 DEFAULT_MODEL = "frognano"
 SMOKE_TEST_MODEL = "smollm2"
-CARRIED_ENTRY = "catalog.json"  # beside a model that a bundle installed
-CARRIED_VERSION = 1
+BUNDLED_ENTRY_FILE = "catalog.json"  # beside a model that a bundle installed
+BUNDLED_ENTRY_VERSION = 1
 
 Dialect = Literal["xml", "json"]
 
@@ -29,8 +29,8 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Habits:
-    """What a model was trained to expect of an agent's harness."""
+class ModelDefaults:
+    """The sampling and agent settings that a model was trained with."""
 
     sampling: Sampling = Sampling()
     dialect: Dialect | None = None  # of tool calls; None: as the chat template writes them
@@ -46,7 +46,7 @@ class Habits:
 
 @dataclass(frozen=True)
 class Dimensions:
-    """Enough to plan for a file before it is downloaded."""
+    """A model's hyperparameters, for planning before its file is downloaded."""
 
     blocks: int
     hidden: int
@@ -61,7 +61,7 @@ class Dimensions:
     tied: bool = True
     loops: int = 1
     attention_every: int = 1
-    state_bytes: int = 0  # in each other layer
+    state_bytes: int = 0  # recurrent state, in a layer that does not attend
     unloaded_blocks: int = 0
     unloaded_gb: float = 0
 
@@ -74,7 +74,7 @@ class Entry:
     licence: str
     checkpoint: str
     files: Mapping[str, float]  # type to GB, smallest first; none where users must bring their own
-    habits: Habits
+    habits: ModelDefaults  # named as in catalog.toml and in bundles
     dimensions: Dimensions
     repository: str | None = None
     file_pattern: str = ""
@@ -89,20 +89,20 @@ class Entry:
 
 
 @cache
-def _known() -> Mapping[str, Entry]:
+def _all_entries() -> Mapping[str, Entry]:
     tables = tomllib.loads(files(__package__).joinpath("catalog.toml").read_text(encoding="utf-8"))
     return {name: msgspec.convert(table | {"name": name}, Entry) for name, table in tables.items()}
 
 
 def entries() -> Mapping[str, Entry]:
     """The models that can be downloaded."""
-    return {name: entry for name, entry in _known().items() if entry.files}
+    return {name: entry for name, entry in _all_entries().items() if entry.files}
 
 
 def lookup(reference: str) -> tuple[Entry, str | None] | None:
     """The entry and type that `frognano` or `frognano:IQ2_M` names, in any letter case."""
     name, _, file_type = reference.strip().partition(":")
-    entry = _known().get(name.lower())
+    entry = _all_entries().get(name.lower())
     if entry is None:
         return None
     if not entry.files:
@@ -115,33 +115,34 @@ def lookup(reference: str) -> tuple[Entry, str | None] | None:
 def entry_for(header: Header) -> Entry | None:
     """Recognise a catalog model by the name in its header or its file name."""
     names = f"{header.name} {header.path.name}".lower().replace(" ", "-")
-    return next((entry for entry in _known().values() if entry.title.lower() in names), None) or _carried(header)
+    known = next((entry for entry in _all_entries().values() if entry.title.lower() in names), None)
+    return known or _bundled_entry(header)
 
 
-def _carried(header: Header) -> Entry | None:
+def _bundled_entry(header: Header) -> Entry | None:
     """The entry that a newer edgekit put in a bundle. Only edgekit's own folder is trusted with a system prompt."""
-    record = header.path.absolute().with_name(CARRIED_ENTRY)
+    record = header.path.absolute().with_name(BUNDLED_ENTRY_FILE)
     if not (record.exists() and record.parent.parent == storage.home() / "models"):
         return None
     try:
         values = msgspec.json.decode(record.read_bytes(), type=dict)
-        return msgspec.convert(values.get("entry"), Entry) if values.get("version") == CARRIED_VERSION else None
+        return msgspec.convert(values.get("entry"), Entry) if values.get("version") == BUNDLED_ENTRY_VERSION else None
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None  # the model still runs, as one outside the catalog does
 
 
-def habits_for(header: Header) -> Habits:
-    """A model outside the catalog is sampled as its file advises."""
+def defaults_for(header: Header) -> ModelDefaults:
+    """The catalog's defaults for the model, or else the sampling settings in its GGUF."""
     if entry := entry_for(header):
         return entry.habits
 
-    def advised(key: str, usual: float, most: float) -> float:
+    def stated(key: str, default: float, limit: float) -> float:
         value = header.metadata.get(f"general.sampling.{key}")
-        return round(value, 4) if isinstance(value, int | float) and 0 <= value <= most else usual
+        return round(value, 4) if isinstance(value, int | float) and 0 <= value <= limit else default
 
-    usual = Sampling()
-    top_k = int(advised("top_k", usual.top_k, 2**20))
-    return Habits(Sampling(advised("temp", usual.temperature, 2), advised("top_p", usual.top_p, 1), top_k))
+    default = Sampling()
+    top_k = int(stated("top_k", default.top_k, 2**20))
+    return ModelDefaults(Sampling(stated("temp", default.temperature, 2), stated("top_p", default.top_p, 1), top_k))
 
 
 def context_limit(header: Header) -> int | None:

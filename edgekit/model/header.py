@@ -1,21 +1,24 @@
 """Read a GGUF's header without touching its weights.
 
 `gguf.GGUFReader` takes 15 s on a 248K vocabulary, and libggml's reader cannot say what is wrong
-with a file. This one steps over long arrays and names the fault.
+with a file. This one steps over long arrays and names the fault. It imports `gguf` inside functions,
+so that the TUI starts without waiting for numpy.
 """
 
 import math
 import mmap
+import re
 import struct
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgekit.display import file_size
-from edgekit.errors import RefusedError
 from edgekit.model import split, textonly
+from edgekit.system.display import file_size
+from edgekit.system.errors import RefusedError
 
 _SCALAR_FORMATS = {
     "UINT8": "B",
@@ -30,9 +33,9 @@ _SCALAR_FORMATS = {
     "FLOAT64": "d",
     "BOOL": "?",
 }
-_LONGEST_KEPT_ARRAY = 1024  # per-layer values are kept; vocabularies are not
-_MOST_ITEMS = 2**22
-_MOST_ENTRIES = 2**16
+_MAX_KEPT_ARRAY = 1024  # per-layer values are kept; vocabularies are not
+_MAX_ITEMS = 2**22
+_MAX_ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,12 @@ class Tensor:
     def elements(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def block(self) -> int | None:
+        """The N of `blk.N.`; None for a tensor outside the layers."""
+        found = re.match(r"blk\.(\d+)\.", self.name)
+        return int(found[1]) if found else None
+
 
 @dataclass(frozen=True)
 class Part:
@@ -65,7 +74,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Header:
-    """Of a split GGUF: the first part's path and metadata, with the bytes and the tensors of all."""
+    """A GGUF's metadata and tensor list. A split GGUF has its first part's path and metadata, and all the tensors."""
 
     path: Path
     file_bytes: int
@@ -100,11 +109,11 @@ class Header:
 
     @property
     def bytes_by_type(self) -> dict[str, int]:
-        """Largest share first."""
-        sizes: dict[str, int] = {}
+        """The bytes that each tensor type takes, largest first."""
+        sizes: Counter[str] = Counter()
         for tensor in self.tensors:
-            sizes[tensor.type] = sizes.get(tensor.type, 0) + tensor.size
-        return dict(sorted(sizes.items(), key=lambda item: -item[1]))
+            sizes[tensor.type] += tensor.size
+        return dict(sizes.most_common())
 
     @property
     def file_type(self) -> str:
@@ -117,7 +126,17 @@ class Header:
         return next(iter(self.bytes_by_type), "unknown")
 
 
+def stored_bytes(elements: int, tensor_type: str) -> int:
+    """The size of this many weights in a ggml type."""
+    from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
+
+    block, block_bytes = GGML_QUANT_SIZES[GGMLQuantizationType[tensor_type]]
+    return elements // block * block_bytes
+
+
 class _Cursor:
+    """Reads GGUF values in order. Raises EOFError at the end of the data, and ValueError on an impossible value."""
+
     def __init__(self, data: mmap.mmap | bytes) -> None:
         self.data = data
         self.position = 0
@@ -132,18 +151,18 @@ class _Cursor:
     def scalars(self, code: str, count: int) -> tuple[Any, ...]:
         return struct.unpack_from(f"<{count}{code}", self.data, self.skip(count * struct.calcsize(code)))
 
-    def count(self, code: str, most: int) -> int:
+    def count(self, code: str, limit: int) -> int:
         number: int = self.scalars(code, 1)[0]
-        if number > most:
+        if number > limit:
             raise ValueError(f"a count of {number:,} is impossible")
         return number
 
     def string(self) -> str:
-        start = self.skip(self.count("Q", _MOST_ITEMS * 16))
+        start = self.skip(self.count("Q", _MAX_ITEMS * 16))
         return self.data[start : self.position].decode(errors="replace")
 
     def value_type(self) -> str:
-        from gguf import GGUFValueType  # late, like the others: the TUI's start must not wait for its numpy
+        from gguf import GGUFValueType
 
         return GGUFValueType(self.scalars("I", 1)[0]).name
 
@@ -154,12 +173,12 @@ class _Cursor:
         return self.string() if kind == "STRING" else self.scalars(_SCALAR_FORMATS[kind], 1)[0]
 
     def array(self) -> tuple[Any, ...] | SkippedArray:
-        kind, length = self.value_type(), self.count("Q", _MOST_ITEMS)
+        kind, length = self.value_type(), self.count("Q", _MAX_ITEMS)
         if kind == "ARRAY":
             raise ValueError("an array holds arrays")
         if kind == "STRING":
             self.skip_strings(length)
-        elif length <= _LONGEST_KEPT_ARRAY:
+        elif length <= _MAX_KEPT_ARRAY:
             return self.scalars(_SCALAR_FORMATS[kind], length)
         else:
             self.skip(length * struct.calcsize(_SCALAR_FORMATS[kind]))
@@ -176,13 +195,12 @@ class _Cursor:
         self.skip(position - self.position)
 
     def tensor(self) -> Tensor:
-        from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
+        from gguf import GGMLQuantizationType
 
         name = self.string()
         shape = self.scalars("Q", self.count("I", 4))
-        kind = GGMLQuantizationType(self.scalars("I", 1)[0])
-        block, block_bytes = GGML_QUANT_SIZES[kind]
-        return Tensor(name, shape, kind.name, self.scalars("Q", 1)[0], math.prod(shape) // block * block_bytes)
+        kind = GGMLQuantizationType(self.scalars("I", 1)[0]).name
+        return Tensor(name, shape, kind, self.scalars("Q", 1)[0], stored_bytes(math.prod(shape), kind))
 
 
 def read_header(path: Path) -> Header:
@@ -192,7 +210,7 @@ def read_header(path: Path) -> Header:
 
 
 def check_start(name: Path, start: bytes) -> None:
-    """Refuse from its first bytes what would be refused once downloaded."""
+    """Check the first bytes of a remote file, so that an unusable one is refused before it is downloaded."""
     _check_signature(name, start)
     cursor, metadata = _Cursor(start), {}
     with suppress(EOFError, ValueError):  # a vocabulary runs past these bytes, but a projector has none
@@ -204,7 +222,7 @@ def check_start(name: Path, start: bytes) -> None:
 
 def _join_parts(given: Header) -> Header:
     count, number = given.metadata["split.count"], given.metadata.get("split.no")
-    if not (isinstance(count, int) and isinstance(number, int) and 0 <= number < count <= split.MOST_PARTS):
+    if not (isinstance(count, int) and isinstance(number, int) and 0 <= number < count <= split.MAX_PARTS):
         raise RefusedError(f"{given.path} is damaged: it claims to be a part of {count!r}. Download it again.")
     paths = [given.path.with_name(name) for name in split.parts(given.path.name)]
     if len(paths) != count or paths[number] != given.path:
@@ -213,14 +231,13 @@ def _join_parts(given: Header) -> Header:
             f"Name it like {split.part_name('MODEL', number + 1, count)}, with the others beside it."
         )
     if missing := [path.name for path in paths if not path.exists()]:
-        others = f" and {len(missing) - 1} more" if missing[1:] else ""
+        others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise RefusedError(f"{given.path} is a split GGUF that lacks {missing[0]}{others}. Put every part beside it.")
     parts = [given if path == given.path else _read_file(path) for path in paths]
     tensors = [replace(tensor, part=index) for index, part in enumerate(parts) for tensor in part.tensors]
-    numbered = all(part.metadata.get("split.no") == index for index, part in enumerate(parts))
-    if not (
-        numbered and len({t.name for t in tensors}) == len(tensors) == parts[0].metadata.get("split.tensors.count")
-    ):
+    in_order = all(part.metadata.get("split.no") == index for index, part in enumerate(parts))
+    complete = len({t.name for t in tensors}) == len(tensors) == parts[0].metadata.get("split.tensors.count")
+    if not (in_order and complete):
         raise RefusedError(f"The parts of {paths[0]} do not make one model. Download them all again.")
     return replace(
         parts[0],
@@ -251,14 +268,15 @@ def _read_file(path: Path) -> Header:
 
 
 def _counts(cursor: _Cursor) -> tuple[int, int]:
-    """Of tensors and of metadata entries."""
+    """Read the start of the file, and return the numbers of tensors and of metadata entries."""
     _, version = cursor.scalars("I", 2)
     if version not in (2, 3):
         raise ValueError(f"GGUF version {version}")
-    return cursor.count("Q", _MOST_ENTRIES), cursor.count("Q", _MOST_ENTRIES)
+    return cursor.count("Q", _MAX_ENTRIES), cursor.count("Q", _MAX_ENTRIES)
 
 
 def _parse(path: Path, cursor: _Cursor) -> tuple[Header, int]:
+    """The header, and the size that the whole file should have."""
     tensor_count, key_count = _counts(cursor)
     metadata, spans = {}, {}
     for _ in range(key_count):
@@ -286,10 +304,10 @@ def _check_is_gguf(path: Path) -> None:
 def _check_signature(path: Path, start: bytes) -> None:
     if not start.startswith(b"GGUF"):
         textonly.check_not_media(path, start)
-        raise RefusedError(f"{path} is {describe_stranger(start, 'a GGUF file')}")
+        raise RefusedError(f"{path} is {describe_wrong_file(start, 'a GGUF file')}")
 
 
-def describe_stranger(start: bytes, expected: str) -> str:
+def describe_wrong_file(start: bytes, expected: str) -> str:
     """What a file that should hold weights is instead, and what to do about it."""
     if not start:
         return "empty. Download it again."

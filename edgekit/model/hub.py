@@ -12,11 +12,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from edgekit import storage
-from edgekit.display import MIB, file_size
-from edgekit.errors import EdgekitError, RefusedError
-from edgekit.model import etag
-from edgekit.progress import OnProgress, Progress
+from edgekit.model import checksum
+from edgekit.system import storage
+from edgekit.system.display import MIB, file_size
+from edgekit.system.errors import EdgekitError, RefusedError
+from edgekit.system.progress import OnProgress, Progress
 
 # The client reads these once, at import.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -27,9 +27,9 @@ import huggingface_hub
 from huggingface_hub import constants, errors, file_download
 from huggingface_hub.utils import WeakFileLock, build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
-constants.DOWNLOAD_CHUNK_SIZE = MIB  # on a slow line, its 10 MiB are minutes with no progress shown, or kept
-_ANSWER_SECONDS = 30
-_LEAST_REPORTED_BYTES = 5 * 10**6  # smaller files would only flash by
+constants.DOWNLOAD_CHUNK_SIZE = MIB  # on a slow line, the default 10 MiB take minutes with no progress
+_TIMEOUT_SECONDS = 30
+_MIN_REPORTED_BYTES = 5 * 10**6  # smaller files would only flash by
 
 
 class OfflineError(EdgekitError):
@@ -99,7 +99,7 @@ def check_cache_space(needed: int) -> None:
 
 
 def remove_cached(paths: Collection[Path]) -> None:
-    """Content that another cached file shares stays."""
+    """Delete these files from the cache, keeping any blob that another file shares."""
     cache = huggingface_hub.scan_cache_dir(cache_folder())
     wanted = {path.parent.resolve() / path.name for path in paths}
     files = [file for repo in cache.repos for one in repo.revisions for file in one.files if file.file_path in wanted]
@@ -109,8 +109,8 @@ def remove_cached(paths: Collection[Path]) -> None:
 
 
 def list_files(repository: str, revision: str) -> Listing:
-    with _explained(repository, None):
-        info = huggingface_hub.model_info(repository, revision=revision, files_metadata=True, timeout=_ANSWER_SECONDS)
+    with _translating_errors(repository, None):
+        info = huggingface_hub.model_info(repository, revision=revision, files_metadata=True, timeout=_TIMEOUT_SECONDS)
     card = vars(info.card_data) if info.card_data else {}
     licence = card.get("license_name") or card.get("license")
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
@@ -118,49 +118,50 @@ def list_files(repository: str, revision: str) -> Listing:
 
 
 def describe(repository: str, file_name: str, revision: str = "main") -> RemoteFile:
-    with _explained(repository, file_name):
+    """Ask the hub for the file's commit, ETag and size."""
+    with _translating_errors(repository, file_name):
         url = huggingface_hub.hf_hub_url(repository, file_name, revision=revision)
         found = huggingface_hub.get_hf_file_metadata(url)
-    # Both become the names of files.
-    if not (etag.is_plain(commit := found.commit_hash or "") and etag.is_plain(tag := found.etag or "")):
+    commit, tag = found.commit_hash or "", found.etag or ""
+    if not (checksum.is_safe_file_name(commit) and checksum.is_safe_file_name(tag)):  # both become paths in the cache
         raise _not_a_hub()
     if found.size is None or found.size > constants.MAX_HTTP_DOWNLOAD_SIZE:
-        most = file_size(constants.MAX_HTTP_DOWNLOAD_SIZE)
-        raise RefusedError(f"{file_name} is over {most}, or of unknown size. Fetch it with `hf download`.")
+        limit = file_size(constants.MAX_HTTP_DOWNLOAD_SIZE)
+        raise RefusedError(f"{file_name} is over {limit}, or of unknown size. Fetch it with `hf download`.")
     return RemoteFile(repository, file_name, revision, commit, tag, found.size)
 
 
 def read_start(file: RemoteFile, size: int) -> bytes:
     headers = build_hf_headers() | {"Range": f"bytes=0-{size - 1}"}
     with (
-        _explained(file.repository, file.name),
-        huggingface_hub.get_session().stream("GET", file.url, headers=headers, timeout=_ANSWER_SECONDS) as response,
+        _translating_errors(file.repository, file.name),
+        huggingface_hub.get_session().stream("GET", file.url, headers=headers, timeout=_TIMEOUT_SECONDS) as response,
     ):
         hf_raise_for_status(response)
         return next(response.iter_bytes(size), b"")  # a server that ignores the range is cut off
 
 
 def fetch(file: RemoteFile, on_progress: OnProgress) -> Path:
-    """Into the cache, checked. A copy that is there already is checked too, and replaced if it is damaged.
+    """Download the file into the cache and verify it. A copy that is already there is replaced if it is damaged.
 
     `hf_hub_download` alone neither checks the hash nor keeps what an interrupted run had received.
     """
     lock = cache_folder() / ".locks" / _folder(file.repository).name / f"{file.etag}.lock"
     for folder in (lock.parent, file.blob.parent):
         folder.mkdir(parents=True, exist_ok=True)
-    with _explained(file.repository, file.name):
+    with _translating_errors(file.repository, file.name):
         with WeakFileLock(lock):
             present = next((path for path in (file.link, file.blob) if path.exists()), None)
-            if not (present and _is_whole(present, file, on_progress)):
+            if not (present and _is_intact(present, file, on_progress)):
                 _receive(file, on_progress)
                 file.link.unlink(missing_ok=True)
                 file.partial.replace(file.blob)
-        # It finds the content in place, and files it as every other user of the cache expects.
+        # This finds the blob in place, and only adds the links and refs that other users of the cache expect.
         return Path(huggingface_hub.hf_hub_download(file.repository, file.name, revision=file.revision)).absolute()
 
 
 def download(repository: str, file_name: str, on_progress: OnProgress) -> Path:
-    """With the hub down or out of reach, a cached copy will do."""
+    """Fetch the file unless its cached copy is current. If the hub cannot be reached, use any cached copy."""
     try:
         file = describe(repository, file_name)
     except EdgekitError as error:
@@ -181,7 +182,7 @@ def download_if_present(repository: str, file_name: str, on_progress: OnProgress
 def list_tensors(repository: str, file_name: str) -> dict[str, tuple[tuple[int, ...], str]] | None:
     """Each tensor's shape and type, from the header of a safetensors file; None if there is no such file."""
     try:
-        with _explained(repository, file_name):
+        with _translating_errors(repository, file_name):
             found = huggingface_hub.parse_safetensors_file_metadata(repository, file_name)
     except MissingError:
         return None
@@ -200,7 +201,7 @@ def _receive(file: RemoteFile, on_progress: OnProgress) -> None:
             super().__init__(total=file.size, initial=options.get("initial", 0), file=io.StringIO())
 
         def display(self, *_args: Any, **_options: Any) -> None:
-            if file.size > _LEAST_REPORTED_BYTES:
+            if file.size > _MIN_REPORTED_BYTES:
                 on_progress(Progress(f"Downloading {file.name}", self.n, file.size))
 
     with file.partial.open("ab") as partial:
@@ -210,7 +211,7 @@ def _receive(file: RemoteFile, on_progress: OnProgress) -> None:
         if received < file.size:
             # The size is checked below: the client's own check ends in advice for programmers.
             file_download.http_get(file.url, partial, resume_size=received, headers=headers, tqdm_class=Reporter)
-    if not _is_whole(file.partial, file, on_progress):
+    if not _is_intact(file.partial, file, on_progress):
         file.partial.unlink()
         raise EdgekitError(
             f"{file.name} arrived damaged: its size or hash is not what {file.repository} lists. It was discarded. "
@@ -218,17 +219,17 @@ def _receive(file: RemoteFile, on_progress: OnProgress) -> None:
         )
 
 
-def _is_whole(path: Path, file: RemoteFile, on_progress: OnProgress) -> bool:
+def _is_intact(path: Path, file: RemoteFile, on_progress: OnProgress) -> bool:
     def report(done: int) -> None:
-        if file.size > _LEAST_REPORTED_BYTES:
+        if file.size > _MIN_REPORTED_BYTES:
             on_progress(Progress(f"Checking {file.name}", done, file.size))
 
-    return path.stat().st_size == file.size and etag.matches(path, file.etag, report)
+    return path.stat().st_size == file.size and checksum.matches(path, file.etag, report)
 
 
 @contextmanager
-def _explained(repository: str, file_name: str | None) -> Iterator[None]:
-    """Each way of failing gets its own message."""
+def _translating_errors(repository: str, file_name: str | None) -> Iterator[None]:
+    """Turn the client's exceptions into messages that say what to do."""
     try:
         yield
     except errors.GatedRepoError:
@@ -241,7 +242,7 @@ def _explained(repository: str, file_name: str | None) -> Iterator[None]:
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         raise _no_repository(repository) from None
     except errors.HfHubHTTPError as error:
-        raise _for_status(error.response, repository, file_name) from None
+        raise _status_error(error.response, repository, file_name) from None
     except errors.OfflineModeIsEnabled:
         raise OfflineError(f"HF_HUB_OFFLINE is set, so {repository} cannot be fetched. Unset it.") from None
     except (httpx2.RequestError, errors.LocalEntryNotFoundError) as error:
@@ -261,14 +262,14 @@ def _explained(repository: str, file_name: str | None) -> Iterator[None]:
         ) from None
 
 
-def _for_status(response: httpx2.Response, repository: str, file_name: str | None) -> EdgekitError:
+def _status_error(response: httpx2.Response, repository: str, file_name: str | None) -> EdgekitError:
     # By status, because a mirror's answer lacks the header that marks a missing file.
     if response.status_code == HTTPStatus.NOT_FOUND:
         missing = MissingError(f"{repository} has no {file_name}. Check its page on huggingface.co.")
         return missing if file_name else _no_repository(repository)
     answer = f"{_address()} answered {response.status_code} {response.reason_phrase} for {repository}."
     if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        return RefusedError(f"{answer} Check HF_TOKEN, or run `hf auth login`.")
+        return RefusedError(f"{answer} Check HF_TOKEN, or run `hf auth login`. A proxy or mirror may also block it.")
     return EdgekitError(f"{answer} Try again later.")
 
 
@@ -286,5 +287,5 @@ def _not_a_hub() -> EdgekitError:
 
 
 def _address() -> str:
-    """Without the password that a mirror's address may hold."""
+    """The hub's address, without the password that a mirror's may hold."""
     return constants.ENDPOINT.split("://")[-1].rpartition("@")[2]

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from edgekit import storage
-from edgekit.errors import RefusedError
 from edgekit.model import catalog, reference, split
 from edgekit.model.header import Header, read_header
 from edgekit.model.shape import read_shape
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 
 BUNDLE_RECORD = "manifest.json"  # marks a folder that a bundle made
 Place = Literal["edgekit", "hub cache", "elsewhere"]
@@ -26,23 +26,26 @@ class LocalModel:
     older: tuple[Path, ...] = ()  # the same file in the repository's other cached revisions
 
     @cached_property
-    def _reading(self) -> Header | str:
+    def _header_or_error(self) -> Header | str:
         try:
-            read_shape(header := read_header(self.path))
+            header = read_header(self.path)
+            read_shape(header)
         except (RefusedError, OSError) as error:
             return str(error)
         return header
 
     @property
     def header(self) -> Header | None:
-        return self._reading if isinstance(self._reading, Header) else None
+        return self._header_or_error if isinstance(self._header_or_error, Header) else None
 
     @property
     def problem(self) -> str | None:
-        """Why the agent cannot use it."""
-        if isinstance(self._reading, str):
-            return self._reading
-        return None if self._reading.chat_template else f"{self.path} has no chat template, so it cannot converse."
+        """Why the agent cannot use it; None if it can."""
+        if isinstance(self._header_or_error, str):
+            return self._header_or_error
+        if not self._header_or_error.chat_template:
+            return f"{self.path} has no chat template, so it cannot converse."
+        return None
 
     @property
     def parts(self) -> list[Path]:
@@ -60,7 +63,7 @@ class LocalModel:
 
     @property
     def name(self) -> str:
-        """As a MODEL argument."""
+        """The name that selects it as a MODEL argument."""
         if published := self.published_as:
             return f"{published[0].name}:{published[1]}"
         if self.repository:
@@ -68,18 +71,18 @@ class LocalModel:
         return self.path.name if self.place == "edgekit" else str(self.path)
 
 
-def own_folder() -> Path:
+def models_folder() -> Path:
     return storage.home() / "models"
 
 
 def find_models() -> list[LocalModel]:
-    """No header is read yet."""
+    """List the local GGUFs, without reading their headers."""
     return [*_own(), *_cached()]
 
 
 def _own() -> Iterator[LocalModel]:
-    """The latest first, so that a name that two bundles share means the newer."""
-    paths = [own_folder() / name for name in _ggufs(own_folder())]
+    """edgekit's own models, newest first, so that a name that two bundles share means the newer."""
+    paths = [models_folder() / name for name in _ggufs(models_folder())]
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
         yield LocalModel(path, "edgekit", path.name)
 
@@ -100,7 +103,7 @@ def _cached() -> Iterator[LocalModel]:
 
 
 def _ggufs(folder: Path) -> list[str]:
-    """Hidden ones are work in progress."""
+    """The language models under a folder, except hidden files, which are still being written."""
     found = (os.path.join(place, name) for place, _, names in os.walk(folder) for name in names)  # noqa: PTH118
     names = (os.path.relpath(path, folder) for path in found if os.path.isfile(path))  # noqa: PTH113 (never raises)
     return reference.language_models(name for name in names if "/." not in f"/{name}")

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model import catalog, hub, licence, reference, split, textonly
 from edgekit.model.header import check_start, read_header
-from edgekit.model.reference import HubName
+from edgekit.model.reference import HubReference
 from edgekit.model.shape import read_shape
-from edgekit.progress import OnProgress, unreported
+from edgekit.system.errors import EdgekitError, RefusedError
+from edgekit.system.progress import OnProgress, unreported
 
 _START_BYTES = 2**16
 _SHARE_FOR_WEIGHTS = 0.7  # of a device's memory; the rest is for the context, whose cost only the header tells
@@ -19,15 +19,15 @@ _UP_TO_FOUR_BITS = re.compile(r"(?<![a-z0-9])(?:i?q[1-4]|mxfp4)(?![a-z0-9])", re
 
 
 @dataclass(frozen=True)
-class Choice:
-    file: HubName
+class SelectedFile:
+    file: HubReference
     size: int
     licence: str | None
-    papers: tuple[str, ...]
+    licence_files: tuple[str, ...]
 
 
-def choose(name: HubName, memory_bytes: int) -> Choice:
-    """Without a type or a file: the largest of up to four bits that leaves room to work, or else the smallest."""
+def choose(name: HubReference, memory_bytes: int) -> SelectedFile:
+    """Choose the named file; with no name, the largest of up to four bits that fits, or else the smallest."""
     if reference.is_projector(name.wanted):
         raise textonly.refusal(f"{name.wanted} is a vision projector (mmproj)", "Pull the language model instead.")
     listing = hub.list_files(name.repository, name.revision)
@@ -45,14 +45,16 @@ def choose(name: HubName, memory_bytes: int) -> Choice:
         file = reference.only(name, found)
     else:
         fitting = sorted((f for f in files if sizes[f] <= _SHARE_FOR_WEIGHTS * memory_bytes), key=sizes.__getitem__)
-        quick = [file for file in fitting if _UP_TO_FOUR_BITS.search(file)]
-        file = quick[-1] if quick else min(files, key=sizes.__getitem__)
-    papers = tuple(filter(licence.is_paper, listing.sizes))
-    return Choice(HubName(listing.repository, file, name.revision), sizes[file], listing.licence, papers)
+        low_bit = [file for file in fitting if _UP_TO_FOUR_BITS.search(file)]
+        file = low_bit[-1] if low_bit else min(files, key=sizes.__getitem__)
+    licence_files = tuple(filter(licence.is_licence_file, listing.sizes))
+    return SelectedFile(
+        HubReference(listing.repository, file, name.revision), sizes[file], listing.licence, licence_files
+    )
 
 
-def download(file: HubName, on_progress: OnProgress, papers: Iterable[str] = licence.USUAL_PAPERS) -> Path:
-    """Every part of it. What is not a text model is refused, if possible before it is fetched."""
+def download(file: HubReference, on_progress: OnProgress, licence_files: Iterable[str] = licence.USUAL_FILES) -> Path:
+    """Download every part of a model, and its licence files. Refuse a non-text model as early as possible."""
     parts = [hub.describe(file.repository, name, file.revision) for name in split.parts(file.wanted)]
     hub.check_cache_space(sum(part.missing_bytes for part in parts))
     is_new = not any(part.link.exists() for part in parts)
@@ -67,7 +69,7 @@ def download(file: HubName, on_progress: OnProgress, papers: Iterable[str] = lic
             hub.remove_cached(paths)
         cause = str(error).replace(str(paths[0]), file.wanted)
         raise RefusedError(f"What {file.repository} holds cannot be used: {cause}") from None
-    for name in papers:
+    for name in licence_files:
         with suppress(EdgekitError):  # the model is here, and the licence's name is in its header too
             hub.fetch(hub.describe(file.repository, name, file.revision), unreported)
     return paths[0]

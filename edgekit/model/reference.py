@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-from edgekit.errors import RefusedError
 from edgekit.model import split
+from edgekit.system.errors import RefusedError
 
 _HOST = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/|hf://(?:models/)?", re.IGNORECASE)
 _NAME = re.compile(r"(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:@([\w.-]+))?(?:[:/](.*))?", re.ASCII)
-_IN_A_LINK = re.compile(r"(?:blob|resolve|tree)/([\w.-]+)(?:/(.*))?", re.ASCII)
-_LONGEST_PATH = 240
+_URL_PATH = re.compile(r"(?:blob|resolve|tree)/([\w.-]+)(?:/(.*))?", re.ASCII)
+_MAX_PATH = 240
 
 
 @dataclass(frozen=True)
-class HubName:
+class HubReference:
     repository: str
     wanted: str = ""  # a file, a type such as Q4_K_M, or nothing
     revision: str = "main"
 
 
-def parse(text: str) -> HubName | None:
+def parse(text: str) -> HubReference | None:
     """`owner/name`, with `:TYPE`, `:FILE` or `/FILE`; or the address of its page. None for anything else."""
     text = text.strip()
     if host := _HOST.match(text):
@@ -31,16 +31,16 @@ def parse(text: str) -> HubName | None:
     if not found or found[1].lower().endswith(".gguf"):
         return None
     repository, revision, wanted = found[1], found[2], found[3] or ""
-    if host and (link := _IN_A_LINK.fullmatch(wanted)):
+    if host and (link := _URL_PATH.fullmatch(wanted)):
         revision, wanted = link[1], link[2] or ""
     if not all(map(is_plain_path, filter(None, (wanted, revision)))):
         return None
-    return HubName(repository, wanted, revision or "main")
+    return HubReference(repository, wanted, revision or "main")
 
 
 def is_plain_path(name: str) -> bool:
-    """It stays inside the folder that it is joined to."""
-    fits = name.isprintable() and "\\" not in name and len(name.encode()) <= _LONGEST_PATH
+    """Whether the name is a relative path that stays inside the folder it is joined to."""
+    fits = name.isprintable() and "\\" not in name and len(name.encode()) <= _MAX_PATH
     return fits and {"", ".", ".."}.isdisjoint(name.split("/"))
 
 
@@ -49,7 +49,7 @@ def is_projector(name: str) -> bool:
 
 
 def language_models(names: Iterable[str]) -> list[str]:
-    """As far as names tell. A split model is given by its first part."""
+    """The names that look like GGUF language models. A split model is given by its first part."""
     return sorted(
         name
         for name in names
@@ -69,11 +69,11 @@ def matching(wanted: str, names: Iterable[str]) -> list[str]:
     return exact or named or [name for name in names if not wanted or of_type.search(split.stem(name))]
 
 
-def only(name: HubName, found: list[str]) -> str:
+def only(name: HubReference, found: list[str]) -> str:
     if len(found) > 1:
         raise RefusedError(f"{name.repository} has several such files. Name one of: {listed(found)}.")
     return found[0]
 
 
-def listed(names: list[str], most: int = 30) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def listed(names: list[str], limit: int = 30) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

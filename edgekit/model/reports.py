@@ -1,4 +1,4 @@
-"""The latest quality figures of each file, kept by its content so that they follow it into a bundle."""
+"""Each model's latest quality report, stored under the hash of its file so that it follows it into a bundle."""
 
 import hashlib
 import json
@@ -6,26 +6,23 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from edgekit import storage
 from edgekit.model.header import Header
+from edgekit.system import storage
 
 FORMAT_VERSION = 1
 FILE_NAME = "quality.json"  # in a bundle
 
 
 def save(model: Header, scores: Mapping[str, float], base: str, text: str | None) -> None:
-    """`text` is the name of the user's own, if the held-out text was not used."""
+    """Store the scores. `text` names the user's own text, if that was scored instead of the held-out one."""
     report = {"version": FORMAT_VERSION, "base": base, "text": text, **scores}
     with suppress(OSError):  # the figures are shown anyway, and may have taken hours
-        storage.write_atomically(place(map(_sha256, model.paths)), json.dumps(report, indent=2).encode())
+        storage.write_atomically(path_for(map(_sha256, model.paths)), json.dumps(report, indent=2).encode())
 
 
-def place(part_hashes: Iterable[str]) -> Path:
-    return (
-        storage.home()
-        / "quality"
-        / f"{hashlib.sha256(' '.join(part_hashes).encode(errors='replace')).hexdigest()}.json"
-    )
+def path_for(part_hashes: Iterable[str]) -> Path:
+    digest = hashlib.sha256(" ".join(part_hashes).encode(errors="replace")).hexdigest()
+    return storage.home() / "quality" / f"{digest}.json"
 
 
 def _sha256(path: Path) -> str:

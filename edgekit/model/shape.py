@@ -1,18 +1,17 @@
 """What a model needs from memory, layer by layer, as its header tells it."""
 
 import hashlib
-import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
-from edgekit.errors import RefusedError
 from edgekit.model import catalog
 from edgekit.model.header import Header, Tensor
+from edgekit.system.errors import RefusedError
 
 _F32_BYTES = 4
-# Those whose caches follow from the header. Others may share, compress or window theirs.
+# The architectures whose KV cache follows from the header. Others may share, compress or window theirs.
 MODELLED_ARCHITECTURES = ("qwen35", "nanbeige", "qwen3", "qwen2", "llama")
 
 
@@ -41,9 +40,9 @@ class ModelShape:
     merges: int = 0
     embedding_type: str = ""
     largest_matrix_bytes: int = 0  # in a layer
-    computed_weights: Mapping[str, int] = field(default_factory=dict)  # that one token is multiplied by, by type
+    computed_weights: Mapping[str, int] = field(default_factory=dict)  # weights that a token uses, by type
     evaluated_context: int | None = None
-    is_modelled: bool = True  # or else its cache is a guess until the engine is asked
+    is_modelled: bool = True  # if not, its cache is a guess until the engine is asked
     fingerprint: str = ""  # equal for files that cost the same to run; empty without a file
 
     @property
@@ -82,9 +81,9 @@ def _shape(header: Header) -> ModelShape:
 
     tensors = {tensor.name: tensor for tensor in header.tensors}
     embedding = tensors["token_embd.weight"]
-    block_bytes: dict[int | None, int] = defaultdict(int)
+    block_bytes: Counter[int | None] = Counter()
     for tensor in header.tensors:
-        block_bytes[_block(tensor)] += tensor.size
+        block_bytes[tensor.block] += tensor.size
 
     hidden, loops = number("embedding_length"), number("num_loops", 1)
     heads = max(1, number("attention.head_count", 1))  # a purely recurrent model has none
@@ -103,7 +102,7 @@ def _shape(header: Header) -> ModelShape:
         return Layer(weight_bytes, 0, (convolution + inner * state) * _F32_BYTES)
 
     tied = "output.weight" not in tensors
-    in_layers = [tensor for tensor in header.tensors if _block(tensor) in range(blocks)]
+    in_layers = [tensor for tensor in header.tensors if tensor.block in range(blocks)]
     merges = header.metadata.get("tokenizer.ggml.merges")
     return ModelShape(
         layers=tuple(layer(i, 0 if loop else block_bytes[i]) for loop in range(loops) for i in range(blocks)),
@@ -129,13 +128,8 @@ def _shape(header: Header) -> ModelShape:
     )
 
 
-def _block(tensor: Tensor) -> int | None:
-    block = re.match(r"blk\.(\d+)\.", tensor.name)
-    return int(block[1]) if block else None
-
-
 def _weights_by_type(tensors: Iterable[Tensor]) -> dict[str, int]:
-    counts: dict[str, int] = defaultdict(int)
+    counts: Counter[str] = Counter()
     for tensor in tensors:
         counts[tensor.type] += tensor.elements
     return dict(counts)

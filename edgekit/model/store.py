@@ -4,11 +4,11 @@ import json
 import os
 from pathlib import Path
 
-from edgekit import config, storage
-from edgekit.errors import RefusedError
 from edgekit.model import catalog, local, split
 from edgekit.model import reference as hub_names
 from edgekit.model.local import LocalModel
+from edgekit.system import config, storage
+from edgekit.system.errors import RefusedError
 
 _FORMAT_VERSION = 1
 
@@ -57,13 +57,13 @@ def installed(entry: catalog.Entry, file_type: str | None) -> Path | None:
         header = model.header if model.place == "edgekit" and not model.published_as else None
         if header and catalog.entry_for(header) == entry and file_type in (None, header.file_type):
             present.append(model.path)
-    chosen = remembered()
+    chosen = saved_default()
     return chosen if chosen in present else next(iter(present), None)
 
 
 def all_models() -> list[LocalModel]:
-    """With those that cannot be used, and the chosen one wherever it lies."""
-    models, chosen = local.find_models(), remembered()
+    """Every local GGUF, usable or not, and the default model wherever it lies."""
+    models, chosen = local.find_models(), saved_default()
     if chosen and chosen.is_file() and all(chosen not in (model.path, *model.older) for model in models):
         models.append(LocalModel(chosen, "elsewhere", chosen.name))
     return models
@@ -75,29 +75,31 @@ def installed_models() -> list[Path]:
 
 
 def local_path(file_name: str) -> Path:
-    return local.own_folder() / file_name
+    return local.models_folder() / file_name
 
 
-def remember(path: Path) -> None:
+def set_default(path: Path) -> None:
     """Make this file the default model."""
-    record = {"version": _FORMAT_VERSION, "path": str(path.absolute())}
-    storage.write_atomically(_default_record(), json.dumps(record).encode())
+    # A path through `..` would break when the current folder goes.
+    place = storage.real_path(path) if ".." in path.parts else path.absolute()
+    record = {"version": _FORMAT_VERSION, "path": str(place)}
+    storage.write_atomically(_default_file(), json.dumps(record).encode())
 
 
 def override_warnings() -> list[str]:
-    """For after `remember`."""
+    """Warn if a setting names a model, since that overrides the saved default."""
     setting = config.settings().get("model")
     if not setting:
         return []
     return [f"{setting.source} names the model {setting.value}, which is used until you take that out."]
 
 
-def forget() -> None:
-    _default_record().unlink(missing_ok=True)
+def clear_default() -> None:
+    _default_file().unlink(missing_ok=True)
 
 
-def remembered() -> Path | None:
-    record = _default_record()
+def saved_default() -> Path | None:
+    record = _default_file()
     if not record.exists():
         return None
     try:
@@ -111,7 +113,7 @@ def _listed_as(reference: str) -> Path | None:
     if name := hub_names.parse(reference):
         files = {m.file: m.path for m in models if (m.repository or "").lower() == name.repository.lower()}
         found = hub_names.matching(name.wanted, files)
-        chosen = [file for file in found if files[file] == remembered()]
+        chosen = [file for file in found if files[file] == saved_default()]
         return files[hub_names.only(name, chosen or found)] if found else None
     wanted = split.stem(reference.strip().lower())
     return next((model.path for model in models if split.stem(model.path.name).lower() == wanted), None)
@@ -123,7 +125,7 @@ def _default() -> Path:
             return resolve(str(setting.value))
         except RefusedError as error:
             raise type(error)(f"{setting.source} names the model, but {error}") from None
-    chosen = remembered()
+    chosen = saved_default()
     if chosen and chosen.is_file():
         return chosen
     if len(usable := installed_models()) == 1:
@@ -136,11 +138,13 @@ def _default() -> Path:
             f"{len(usable)} models are installed, and none is the default. See `edgekit models`, then run "
             "`edgekit models default NAME`, or name one with --model."
         )
+    if chosen:
+        raise NotInstalledError(f"The default model, {chosen}, is gone. Name one with `edgekit models default`.")
     raise NotInstalledError(
         f"No model is installed. While online, run `edgekit pull {catalog.DEFAULT_MODEL}`, "
         "or name a GGUF file with --model."
     )
 
 
-def _default_record() -> Path:
+def _default_file() -> Path:
     return storage.home() / "default-model.json"

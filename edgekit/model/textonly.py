@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 
 _MEDIA_SIGNATURE = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*|BM.{4}\x00{4}"
@@ -37,7 +37,7 @@ def check_not_media(path: Path, leading_bytes: bytes) -> None:
 
 
 def check_model(path: Path, metadata: Mapping[str, object], tensor_names: Iterable[str]) -> None:
-    """Judge a GGUF by its header alone: the file's name proves nothing."""
+    """Refuse a GGUF with vision parts. The header decides, since the file's name proves nothing."""
     if (
         metadata.get("general.architecture") == "clip"
         or metadata.get("general.type") == "mmproj"

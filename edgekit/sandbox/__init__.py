@@ -1,1 +1,1 @@
-"""Shells that are confined to the workspace."""
+"""Sandboxes that confine the model's shell commands to the workspace."""

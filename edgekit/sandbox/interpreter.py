@@ -1,6 +1,6 @@
-"""The Python that `python` means to the model, and the folders that it needs.
+"""Find the project's Python environment, and the folders that it needs inside a sandbox.
 
-A project can hold links and a pyvenv.cfg of its own making, so nothing found in one is taken on trust.
+The project controls its symlinks and pyvenv.cfg, so every path that they lead to is checked.
 """
 
 import os
@@ -10,16 +10,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from edgekit import storage
-from edgekit.errors import RefusedError
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
 from edgekit.workspace.listing import ENVIRONMENT_NAMES, path_in_repository
 
-_MOST_LINKS = 8
-_LARGEST_SETTINGS = 2**20
+_MAX_SYMLINKS = 8
+_MAX_FILE_BYTES = 2**20
 
 
 def python_environment(repository: Path) -> Path | None:
-    """The project's own, else the active one, else the one that it names for pyenv."""
+    """The project's venv or conda environment, else the active one, else its pyenv version."""
     folders = [repository, *repository.parents[: (path_in_repository(repository) or "").count("/")]]
     for place in (folder / name for folder in folders for name in ENVIRONMENT_NAMES):
         if not place.is_symlink() and ((place / "pyvenv.cfg").is_file() or (place / "conda-meta").is_dir()):
@@ -40,14 +40,14 @@ def own_environment() -> Path:
 
 
 def runtime_paths(environment: Path, repository: Path) -> Iterator[Path]:
-    """The environment, and the installation that its `python` leads to."""
+    """Yield the environment and the base installation that its `python` links to."""
     if (environment / "pyvenv.cfg").is_file():
         yield environment
     for prefix in dict.fromkeys(_prefixes(environment)):
         real = Path(os.path.realpath(prefix))
         if real.is_relative_to(repository) and prefix != environment:
             continue
-        # Only a real installation, and only its programs and libraries: a prefix may be ~/.local.
+        # Share only a real installation, and only its programs and libraries, since a prefix may be ~/.local.
         if any(real.glob("lib*/python3*/os.py")):
             for part in ("bin", "lib", "lib64", *(("share", "include") if (real / "conda-meta").is_dir() else ())):
                 if (real / part).is_dir() and (real / part).resolve().is_relative_to(real):
@@ -59,7 +59,7 @@ def site_folders(environment: Path) -> list[Path]:
 
 
 def import_roots(environment: Path, repository: Path) -> list[Path]:
-    """The folders that Python imports the project from, as paths within it."""
+    """The folders that Python imports the project from, relative to the repository."""
     roots = [repository / "src", repository]
     for site in site_folders(environment):
         roots += (Path(line) for file in site.glob("*.pth") for line in _text(file).splitlines())
@@ -71,7 +71,7 @@ def import_roots(environment: Path, repository: Path) -> list[Path]:
 
 def _prefixes(environment: Path) -> Iterator[Path]:
     executable = environment / "bin" / "python3"
-    for _ in range(_MOST_LINKS):  # each link on the way has to exist in the sandbox too
+    for _ in range(_MAX_SYMLINKS):  # every link in the chain must exist in the sandbox too
         yield executable.parent.parent
         if not executable.is_symlink():
             break
@@ -82,5 +82,5 @@ def _prefixes(environment: Path) -> Iterator[Path]:
 
 def _text(path: Path) -> str:
     with suppress(OSError, RefusedError):
-        return storage.read_small(path, _LARGEST_SETTINGS, "settings").decode("utf-8-sig", errors="replace")
+        return storage.read_small(path, _MAX_FILE_BYTES, "settings").decode("utf-8-sig", errors="replace")
     return ""

@@ -1,11 +1,11 @@
-"""Tell from a command's output that it lacked something which only the user can supply."""
+"""Recognize missing dependencies in a command's output. Only the user can install them."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgekit.sandbox.command import CommandResult
+from edgekit.sandbox.base import CommandResult
 
 _MODULE = re.compile(r"(?m)(?:ModuleNotFoundError|/python[\d.]*): No module named '?([A-Za-z_][\w.]{0,99})'?$")
 _NODE_MODULE = re.compile(r"Cannot find (?:module|package) '([@\w][\w@/.-]{0,99})'")
@@ -14,43 +14,45 @@ _DOWNLOAD = re.compile(r"No matching distribution found for ([A-Za-z0-9][\w.-]{0
 
 
 @dataclass(frozen=True)
-class Lack:
+class Dependency:
     name: str
-    advice: str  # never a command to paste: the name is the model's word, and anyone can publish a package
+    advice: str  # never an install command: the model chose the name, and anyone can publish a package
 
 
-def lacks(result: CommandResult, repository: Path, copy: Path, environment: Path | None) -> Iterator[Lack]:
+def find_missing(result: CommandResult, repository: Path, copy: Path, environment: Path | None) -> Iterator[Dependency]:
     """`environment` is None where packages come from a Docker image."""
     text = f"{result.stdout.text}\n{result.stderr.text}"
     place = str(environment) if environment else "an image to give with --sandbox-image"
     install = f"If the project needs it, install it while online, in {place}."
     for name in _MODULE.findall(text):
-        if ignored := _left_behind(name, repository, copy):
-            yield Lack(name, f"{ignored} is not in the copy, because git ignores it. Add --carry {ignored}")
-        elif not _is_of_the_project(name, copy):
-            yield Lack(name, f"The Python module {name} is not installed. {install}")
+        if ignored := _uncopied_path(name, repository, copy):
+            yield Dependency(name, f"{ignored} is not in the copy, because git ignores it. Add --carry {ignored}")
+        elif not _is_project_module(name, copy):
+            yield Dependency(name, f"The Python module {name} is not installed. {install}")
     for name in _DOWNLOAD.findall(text):
-        yield Lack(name, f"The model could not download {name}, since the sandbox is offline. {install}")
+        yield Dependency(name, f"The model could not download {name}, since the sandbox is offline. {install}")
     for name in _NODE_MODULE.findall(text):
-        yield Lack(name, f"The package {name} is missing. Install it while online, and add --read-only node_modules")
+        yield Dependency(
+            name, f"The package {name} is missing. Install it while online, and add --read-only node_modules"
+        )
     for name in _PROGRAM.findall(text):
-        yield Lack(
+        yield Dependency(
             name,
             f"The program {name} is not in the sandbox. If the project needs it, install it while online, "
             "or name its folder with --read-only.",
         )
 
 
-def _places(module: str, root: Path) -> Iterator[Path]:
+def _module_paths(module: str, root: Path) -> Iterator[Path]:
     name = module.strip(".").replace(".", "/")
     for pattern in (name, f"{name}.py", f"{name}.so", f"{name}.*.so"):
         yield from (*root.glob(pattern), *root.glob(f"*/{pattern}"))
 
 
-def _left_behind(module: str, repository: Path, copy: Path) -> Path | None:
-    found = (path.relative_to(repository) for path in _places(module, repository))
+def _uncopied_path(module: str, repository: Path, copy: Path) -> Path | None:
+    found = (path.relative_to(repository) for path in _module_paths(module, repository))
     return next((name for name in found if not (copy / name).exists() and (copy / name).parent.exists()), None)
 
 
-def _is_of_the_project(module: str, copy: Path) -> bool:
-    return any(_places(module.partition(".")[0], copy))
+def _is_project_module(module: str, copy: Path) -> bool:
+    return any(_module_paths(module.partition(".")[0], copy))

@@ -1,4 +1,4 @@
-"""Run a command as a child process, under a watch."""
+"""Run a command as a child process, under a watchdog."""
 
 import os
 import selectors
@@ -11,71 +11,72 @@ from time import monotonic
 
 import psutil
 
-from edgekit.sandbox.command import POLL_SECONDS, CommandResult, Ends, OnOutput, Wire
-from edgekit.sandbox.limits import Watch, descendants
+from edgekit.sandbox.base import POLL_SECONDS, CommandResult, OnOutput, Pipes
+from edgekit.sandbox.capture import OutputBuffer
+from edgekit.sandbox.limits import Watchdog, descendants
 
 _DRAIN_SECONDS = 0.5  # a process that left the group could hold the pipes open for ever
-_DYING_SECONDS = 5
+_KILL_WAIT_SECONDS = 5
 
 
-def run_watched(
+def run_process(
     argv: Sequence[str],
-    environment: Mapping[str, str],
+    env: Mapping[str, str],
     folder: Path,
-    watch: Watch,
+    watchdog: Watchdog,
     on_output: OnOutput,
     descriptors: Sequence[int] = (),
-    wire: Wire | None = None,
+    pipes: Pipes | None = None,
 ) -> CommandResult:
-    stdout, stderr, interruption = Ends(on_output), Ends(on_output), None
+    stdout, stderr, interruption = OutputBuffer(on_output), OutputBuffer(on_output), None
     with (
         subprocess.Popen(
             argv,
             cwd=folder,
-            env=environment,
-            stdin=wire.stdin if wire else subprocess.DEVNULL,
-            stdout=wire.stdout if wire else subprocess.PIPE,
+            env=env,
+            stdin=pipes.stdin if pipes else subprocess.DEVNULL,
+            stdout=pipes.stdout if pipes else subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
             pass_fds=descriptors,
         ) as process,
-        selectors.DefaultSelector() as pipes,
+        selectors.DefaultSelector() as selector,
     ):
-        for pipe, ends in ((process.stdout, stdout), (process.stderr, stderr)):
+        for pipe, buffer in ((process.stdout, stdout), (process.stderr, stderr)):
             if pipe:
-                pipes.register(pipe, selectors.EVENT_READ, ends)
+                selector.register(pipe, selectors.EVENT_READ, buffer)
         try:
             while process.poll() is None and interruption is None:
-                if pipes.get_map():
-                    _read_ready(pipes)
+                if selector.get_map():
+                    _read_ready(selector)
                 else:
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(POLL_SECONDS)
-                interruption = watch.interruption(process.pid)
+                interruption = watchdog.poll(process.pid)
         finally:
-            _end(process)
+            _kill(process)
         deadline = monotonic() + _DRAIN_SECONDS
-        while pipes.get_map() and monotonic() < deadline:
-            _read_ready(pipes)
+        while selector.get_map() and monotonic() < deadline:
+            _read_ready(selector)
     exit_code = process.returncode if process.returncode >= 0 else 128 - process.returncode
     return CommandResult(exit_code, stdout.output(), stderr.output(), interruption)
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """Descendants first: bubblewrap then exits by itself, and only when its whole namespace is empty."""
-    if process.poll() is None and (family := descendants(process.pid)):
-        for member in family:
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Kill descendants first, so that bubblewrap exits by itself once its namespace is empty."""
+    if process.poll() is None and (processes := descendants(process.pid)):
+        for member in processes:
             with suppress(psutil.Error):
                 member.kill()
         with suppress(subprocess.TimeoutExpired):
-            process.wait(_DYING_SECONDS)
+            process.wait(_KILL_WAIT_SECONDS)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def _read_ready(pipes: selectors.BaseSelector) -> None:
-    for key, _ in pipes.select(POLL_SECONDS):
+def _read_ready(selector: selectors.BaseSelector) -> None:
+    for key, _ in selector.select(POLL_SECONDS):
         if data := os.read(key.fd, 65_536):
             key.data.add(data)
         else:
-            pipes.unregister(key.fileobj)
+            selector.unregister(key.fileobj)

@@ -1,4 +1,4 @@
-"""What the user allows a sandbox: from their own config file and their flags, never from a project."""
+"""Sandbox settings. They come from the user's config file, environment and flags, never from a project."""
 
 import os
 from dataclasses import dataclass, field
@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from edgekit import storage
-from edgekit.config import SandboxTable, config_file, from_environment, read_config
-from edgekit.display import GIB, MIB
-from edgekit.errors import RefusedError
-from edgekit.units import read_size
+from edgekit.system import storage
+from edgekit.system.config import SandboxTable, config_file, from_environment, read_config
+from edgekit.system.display import GIB, MIB
+from edgekit.system.errors import RefusedError
+from edgekit.system.units import read_size
 
-_LEAST_MEMORY = 64 * MIB
+_MIN_MEMORY = 64 * MIB
 
 
 def _default_memory() -> int:
@@ -22,16 +22,16 @@ def _default_memory() -> int:
 
 @dataclass(frozen=True)
 class Limits:
-    """Of one command, but for `growth`, which is of the workspace over a session."""
+    """Limits for each command. `growth` instead limits the workspace's disk growth over the session."""
 
     memory: int = field(default_factory=_default_memory)
-    processes: int = 1024  # threads count
+    processes: int = 1024  # including threads
     growth: int = 2_000_000_000
     cpus: float | None = None  # in Docker; None: all but one
 
 
 @dataclass(frozen=True)
-class Settings:
+class SandboxSettings:
     image: str | None = None
     read_only: tuple[Path, ...] = ()
     carry: tuple[str, ...] = ()
@@ -41,17 +41,17 @@ class Settings:
 
 def read_settings(
     repository: Path, image: str | None = None, read_only: tuple[Path, ...] = (), carry: tuple[str, ...] = ()
-) -> Settings:
-    """The config file's general part, its part for this project, the environment, then the flags. Lists add up."""
+) -> SandboxSettings:
+    """Merge [sandbox], this project's table, the environment and the flags. Later values win; lists add up."""
     path = config_file()
     if path.exists() and path.resolve().is_relative_to(repository):
         raise RefusedError(f"{path} lies in the project, which may not set its own sandbox. Move EDGEKIT_HOME out.")
     config = read_config()
-    own = [table for name, table in config.projects.items() if _is_for(name, repository, path)]
+    own = [table for name, table in config.projects.items() if _is_same_project(name, repository, path)]
     tables = [config.sandbox, *own, _from_environment()]
     last = {key: value for table in tables for key, value in msgspec.structs.asdict(table).items() if value is not None}
     sizes = {key: _size(key, last[key]) for key in ("memory", "growth") if key in last}
-    return Settings(
+    return SandboxSettings(
         image or last.get("image"),
         (*(repository / storage.user_path(name) for table in tables for name in table.read_only), *read_only),
         (*(pattern for table in tables for pattern in table.carry), *carry),
@@ -60,7 +60,7 @@ def read_settings(
     )
 
 
-def _is_for(name: str, repository: Path, config: Path) -> bool:
+def _is_same_project(name: str, repository: Path, config: Path) -> bool:
     project = storage.user_path(name)
     if not project.is_absolute():
         raise RefusedError(f"{config}: the project {name} needs its full path, starting with / or ~.")
@@ -84,6 +84,6 @@ def _size(key: str, text: str) -> int:
         size = read_size(text)
     except RefusedError as error:
         raise RefusedError(f"{source}: {error}") from None
-    if key == "memory" and size < _LEAST_MEMORY:
+    if key == "memory" and size < _MIN_MEMORY:
         raise RefusedError(f"{source}: no command could run in {text} of memory. Give at least 64MiB.")
     return size

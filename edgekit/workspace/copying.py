@@ -7,60 +7,60 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO
 
-from edgekit import storage
-from edgekit.workspace.beneath import room_for
+from edgekit.system import storage
 from edgekit.workspace.git import Git
 from edgekit.workspace.listing import CACHES
+from edgekit.workspace.nofollow import size_on_disk
 
 # One uncompressed pack: a loose object for each file would take longer than the copy itself.
 _IMPORT = ("-c", "pack.compression=0", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--depth=0")
 _INDEX = ("update-index", "--add", "--info-only", "-z", "--stdin")
 _COPIES = 3  # the files, the baseline, and the repository that the model sees
-_LEAST_CHUNK_BYTES, _CHUNK_BYTES = 2**12, 2**20
+_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 2**12, 2**20
 
-Files = Mapping[str, os.stat_result]
+FileStats = Mapping[str, os.stat_result]
 
 
-def copy_project(repository: Path, files: Files, carried: Files, copy: Path, baseline: Path) -> None:
+def copy_project(repository: Path, files: FileStats, carried: FileStats, copy: Path, baseline: Path) -> None:
     everything = {**files, **carried}
-    storage.check_free_space(copy, _COPIES * sum(room_for(state.st_size) for state in everything.values()))
+    storage.check_free_space(copy, _COPIES * sum(size_on_disk(st.st_size) for st in everything.values()))
     for folder in {"", *(name.rpartition("/")[0] for name in everything)}:
         (copy / folder).mkdir(parents=True, exist_ok=True)
     git = Git(copy, baseline)
-    git.create()
-    with git.feeding(*_IMPORT) as blobs, git.feeding(*_INDEX) as index:  # both work while the copy goes on
+    git.init()
+    with git.stream_to(*_IMPORT) as blobs, git.stream_to(*_INDEX) as index:  # both run while files are copied
         for name in sorted(files):
             _copy_file(f"{repository}/{name}", f"{copy}/{name}", files[name], blobs)
             index.write(os.fsencode(name) + b"\0")
-    for name, state in carried.items():
-        _copy_file(f"{repository}/{name}", f"{copy}/{name}", state, None)
-    git("update-ref", "HEAD", git.id("commit-tree", "-m", "Baseline", git.id("write-tree")))
-    _give_the_model_a_repository(copy, baseline, carried)
+    for name, st in carried.items():
+        _copy_file(f"{repository}/{name}", f"{copy}/{name}", st, None)
+    git("update-ref", "HEAD", git.object_id("commit-tree", "-m", "Baseline", git.object_id("write-tree")))
+    _create_model_repository(copy, baseline, carried)
 
 
-def _copy_file(source: str, target: str, state: os.stat_result, blobs: IO[bytes] | None) -> None:
+def _copy_file(source: str, target: str, st: os.stat_result, blobs: IO[bytes] | None) -> None:
     """Paths are strings here, because making 100,000 `Path`s takes a second."""
-    if stat.S_ISLNK(state.st_mode):
+    if stat.S_ISLNK(st.st_mode):
         content = os.readlink(os.fsencode(source))  # noqa: PTH115
         os.symlink(content, target)  # noqa: PTH211
         if blobs:
             blobs.write(b"blob\ndata %d\n%s\n" % (len(content), content))
         return
     with open(source, "rb", buffering=0) as old, open(target, "xb+") as new:  # noqa: PTH123
-        chunk = min(max(state.st_size, _LEAST_CHUNK_BYTES), _CHUNK_BYTES)  # each read allocates this much
+        chunk = min(max(st.st_size, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES)  # each read allocates this much
         shutil.copyfileobj(old, new, chunk)
-        if blobs:  # from the copy, whose length cannot change meanwhile
+        if blobs:  # read the copy, whose length cannot change meanwhile
             blobs.write(b"blob\ndata %d\n" % new.tell())
             new.seek(0)
             shutil.copyfileobj(new, blobs, chunk)
             blobs.write(b"\n")
         new.flush()
-        os.fchmod(new.fileno(), state.st_mode & 0o777)
-        os.utime(new.fileno(), ns=(state.st_atime_ns, state.st_mtime_ns))  # or `make` would rebuild everything
+        os.fchmod(new.fileno(), st.st_mode & 0o777)
+        os.utime(new.fileno(), ns=(st.st_atime_ns, st.st_mtime_ns))  # or `make` would rebuild everything
 
 
-def _give_the_model_a_repository(copy: Path, baseline: Path, carried: Iterable[str]) -> None:
-    """So that `git diff` and `git commit` work. Not hard links: a command could then alter the baseline."""
+def _create_model_repository(copy: Path, baseline: Path, carried: Iterable[str]) -> None:
+    """Give the copy its own .git for the model to use. Hard links would let a command alter the baseline."""
     shutil.copytree(baseline, copy / ".git")
     with (copy / ".git/config").open("a", encoding="utf-8") as config:
         config.write("[user]\n\tname = agent\n\temail = agent\n")

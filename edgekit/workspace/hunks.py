@@ -1,16 +1,16 @@
-"""A patch in the parts that a user can accept or reject one by one."""
+"""Split a patch into hunks that a user can accept or reject one by one."""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 from edgekit.workspace.patch import FileChange, Patch
-from edgekit.workspace.versions import folders_of
+from edgekit.workspace.states import parent_folders
 
-Part = tuple[int, int]  # the file's index, and the hunk's
+HunkId = tuple[int, int]  # the file's index, and the hunk's
 
-# No line of content can match these: each starts with a mark or, in a binary patch, has no space.
+# Content cannot match these: its lines start with +, - or a space, and binary data has no spaces.
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _HUNK = re.compile(rb"^(?=@@ )", re.MULTILINE)
 _RANGES = re.compile(rb"@@ -\d+(?:,(?P<old_count>\d+))? \+(?P<start>\d+)(?:,(?P<count>\d+))? @@")
@@ -21,7 +21,7 @@ _INDIVISIBLE = re.compile(rb"^(new file mode|deleted file mode|index \S+ 120000)
 @dataclass(frozen=True)
 class FileDiff:
     change: FileChange
-    header: bytes  # all that is not a hunk, so also a binary file's data, and both headers of a type change
+    header: bytes  # everything but the hunks, including binary data and both headers of a type change
     hunks: tuple[bytes, ...]
 
     @property
@@ -33,15 +33,15 @@ def split(patch: Patch) -> list[FileDiff]:
     return [diff for diff, _ in _files(patch)]
 
 
-def without(patch: Patch, rejected: Collection[Part]) -> bytes:
-    """A new file drops out too if it needs the place of one whose deletion or rename is rejected."""
+def without(patch: Patch, rejected: Collection[HunkId]) -> bytes:
+    """Remove hunks from a patch. A new file goes too if its path is only free after a rejected change."""
     files, unwanted = list(_files(patch)), set(rejected)
     choices = [[(index, hunk) for hunk in range(diff.parts)] for index, (diff, _) in enumerate(files)]
     if unwanted.difference(*choices):
         raise RefusedError("The patch has changed since you reviewed it. Review it again.")
     dropped = _with_dependents(patch, {index for index, parts in enumerate(choices) if unwanted.issuperset(parts)})
     return b"".join(
-        whole if unwanted.isdisjoint(parts) else _some_hunks(diff, [part not in unwanted for part in parts])
+        whole if unwanted.isdisjoint(parts) else _select_hunks(diff, [part not in unwanted for part in parts])
         for index, ((diff, whole), parts) in enumerate(zip(files, choices, strict=True))
         if index not in dropped
     )
@@ -51,16 +51,16 @@ def _files(patch: Patch) -> Iterator[tuple[FileDiff, bytes]]:
     sections = iter(_SECTION.split(patch.content)[1:])
     for change in patch.files:
         own = [next(sections)]
-        if change.status == "modified" and b"\ndeleted file mode " in own[0]:  # git's way with a type change
+        if change.status == "modified" and b"\ndeleted file mode " in own[0]:  # git writes a type change as two diffs
             own.append(next(sections))
         pieces = [_HUNK.split(section) for section in own]
         hunks = tuple(hunk for _, *rest in pieces for hunk in rest) if change.added is not None else ()
         yield FileDiff(change, b"".join(header for header, *_ in pieces), hunks), b"".join(own)
 
 
-def _some_hunks(diff: FileDiff, wanted: list[bool]) -> bytes:
-    """git looks for a hunk at its new line number first, so that has to be right where lines repeat."""
-    kept, shift = [_INDEX.sub(b"", diff.header)], 0  # that line names the content with every hunk
+def _select_hunks(diff: FileDiff, wanted: list[bool]) -> bytes:
+    """Keep the wanted hunks and renumber them, since git could apply one at the wrong place where lines repeat."""
+    kept, shift = [_INDEX.sub(b"", diff.header)], 0  # its hash assumes that every hunk is applied
     for hunk, is_wanted in zip(diff.hunks, wanted, strict=True):
         ranges = _RANGES.match(hunk)
         assert ranges
@@ -73,16 +73,16 @@ def _some_hunks(diff: FileDiff, wanted: list[bool]) -> bytes:
 
 
 def _with_dependents(patch: Patch, dropped: set[int]) -> set[int]:
-    """A name cannot be both a file and a folder."""
+    """Add the changes that cannot apply without the dropped ones, since no path is both a file and a folder."""
     latest = dropped
     while latest:
         changes = (patch.files[index] for index in latest)
         staying = {change.old_path or change.path for change in changes if change.status != "added"}
-        folders = folders_of(staying)
+        folders = parent_folders(staying)
         latest = {
             index
             for index, change in enumerate(patch.files)
-            if index not in dropped and (change.path in folders or staying & folders_of([change.path]))
+            if index not in dropped and (change.path in folders or staying & parent_folders([change.path]))
         }
         dropped = dropped | latest
     return dropped

@@ -1,4 +1,4 @@
-"""Which of the user's files the agent gets: tracked and untracked ones, and none that git ignores."""
+"""List the files to copy: tracked and untracked ones, but none that git ignores."""
 
 import os
 import stat
@@ -8,19 +8,19 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from edgekit import storage
-from edgekit.display import file_size
-from edgekit.errors import RefusedError
-from edgekit.workspace.beneath import LONGEST_PATH
+from edgekit.system import storage
+from edgekit.system.display import file_size
+from edgekit.system.errors import RefusedError
 from edgekit.workspace.git import Git, GitError, GitTimeoutError
-from edgekit.workspace.versions import folders_of
+from edgekit.workspace.nofollow import MAX_PATH_LENGTH
+from edgekit.workspace.states import parent_folders
 
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "node_modules", ".coverage")
 ENVIRONMENT_NAMES = (".venv", "venv")
-MOST_FILES = 200_000
-MOST_BYTES = 2_000_000_000
+MAX_FILES = 200_000
+MAX_BYTES = 2_000_000_000
 _LISTING_SECONDS = 20
-_MOST_EMPTY = 100  # in one tree
+_MAX_EMPTY = 100  # folders in a tree that has no files
 _NEVER_COPIED = (".git", *CACHES, *ENVIRONMENT_NAMES)
 _UNTRACKED = ("--others", "--exclude-standard", *(f"--exclude={name}" for name in CACHES))
 _NOT_ENVIRONMENTS = tuple(f"--exclude=/{name}/" for name in ENVIRONMENT_NAMES)
@@ -41,17 +41,17 @@ def check_repository(folder: Path) -> Path:
 
 
 def path_in_repository(folder: Path) -> str | None:
-    """The folder's place in its git repository, such as "" or "src/"; None if it is in none."""
+    """The folder's path in its git repository, such as "" or "src/"; None outside a repository."""
     try:
         return Git(folder)("rev-parse", "--show-prefix").decode(errors="surrogateescape").removesuffix("\n")
     except GitError as error:
-        if "not a git repository" in error.complaint:
+        if "not a git repository" in error.stderr:
             return None
         raise
 
 
 def is_under_git(folder: Path) -> bool:
-    """Not so if the enclosing repository ignores the whole folder."""
+    """Whether the folder is in a git repository that does not ignore it."""
     prefix = path_in_repository(folder)
     return prefix is not None and not (prefix and Git(folder)("check-ignore", ".", accept=(0, 1)))
 
@@ -61,27 +61,27 @@ def list_files(repository: Path) -> dict[str, os.stat_result]:
 
 
 def list_carried(repository: Path, patterns: Sequence[str]) -> dict[str, os.stat_result]:
-    """The files that match these patterns, which are written as in .gitignore."""
+    """The ignored files to copy anyway (--carry). Patterns are written as in .gitignore."""
     return _within_limits(repository, _files(repository, patterns)) if patterns else {}
 
 
 def list_empty_folders(repository: Path, files: Iterable[str]) -> set[str]:
-    """git lists none, but a project's tests may count on one. Each holds nothing, or only others like it."""
-    known = {"", *folders_of({f"{name.rpartition('/')[0]}/-" for name in files if "/" in name})}
+    """The folders with no file at any depth. git does not list them, but a project's tests may need one."""
+    known = {"", *parent_folders({f"{name.rpartition('/')[0]}/-" for name in files if "/" in name})}
     found: set[str] = set()
     for folder in known:
         with suppress(OSError), os.scandir(repository / folder) as entries:
             inner = (f"{folder}/{one.name}".lstrip("/") for one in entries if one.is_dir(follow_symlinks=False))
-            found.update(empty for name in inner if name not in known for empty in _if_empty(repository, name))
+            found.update(empty for name in inner if name not in known for empty in _empty_tree(repository, name))
     return found
 
 
-def _if_empty(repository: Path, top: str) -> list[str]:
-    """Gives up at the first file, so that a large ignored folder costs nothing."""
+def _empty_tree(repository: Path, top: str) -> list[str]:
+    """`top` and its subfolders, if they hold no file. It stops at the first file, so large folders are cheap."""
     names = [top]
     with suppress(OSError):
         for name in names:
-            if len(names) > _MOST_EMPTY or len(name) > LONGEST_PATH or name.rpartition("/")[2] in _NEVER_COPIED:
+            if len(names) > _MAX_EMPTY or len(name) > MAX_PATH_LENGTH or name.rpartition("/")[2] in _NEVER_COPIED:
                 return []
             with os.scandir(repository / name) as entries:
                 for entry in entries:
@@ -95,16 +95,16 @@ def _if_empty(repository: Path, top: str) -> list[str]:
 def _within_limits(repository: Path, files: Iterator[tuple[str, os.stat_result]]) -> dict[str, os.stat_result]:
     found, size = {}, 0
     try:
-        for name, state in files:
-            if len(name) > LONGEST_PATH:  # the copy's walk would miss it, and the patch delete it
+        for name, st in files:
+            if len(name) > MAX_PATH_LENGTH:  # `nofollow.walk` would miss it, so the patch would delete it
                 continue
-            found[name] = state
-            size += state.st_size
-            if len(found) > MOST_FILES or size > MOST_BYTES:
+            found[name] = st
+            size += st.st_size
+            if len(found) > MAX_FILES or size > MAX_BYTES:
                 break
         else:
             return found
-        excess = f"has over {MOST_FILES:,} files or {file_size(MOST_BYTES)} that git does not ignore"
+        excess = f"has over {MAX_FILES:,} files or {file_size(MAX_BYTES)} that git does not ignore"
     except GitTimeoutError:
         excess = f"takes over {_LISTING_SECONDS} s to list"
     raise RefusedError(
@@ -117,33 +117,33 @@ def _files(folder: Path, carried: Sequence[str]) -> Iterator[tuple[str, os.stat_
 
     @cache
     def is_usable(parent: str) -> bool:
-        """A file may still be in git's index after its folder has become a link."""
+        """False under edgekit's state folder, or behind a symlink, where git's index may still list files."""
         path = folder / parent
         return os.path.realpath(path) == str(path) and (
             f"{folder}/".startswith(own_state) or not f"{path}/".startswith(own_state)
         )
 
-    for name in _listed(folder, carried):
+    for name in _ls_files(folder, carried):
         if not is_usable(name.rpartition("/")[0]):
             continue
         try:
-            state = os.lstat(f"{folder}/{name}")
+            st = os.lstat(f"{folder}/{name}")
         except (FileNotFoundError, NotADirectoryError):
             continue
-        if stat.S_ISREG(state.st_mode) or stat.S_ISLNK(state.st_mode):
-            yield name, state
+        if stat.S_ISREG(st.st_mode) or stat.S_ISLNK(st.st_mode):
+            yield name, st
         elif name != "./" and (folder / name / ".git").exists():  # a submodule; a broken one lists itself
-            yield from ((f"{name.rstrip('/')}/{inner}", state) for inner, state in _files(folder / name, carried))
+            yield from ((f"{name.rstrip('/')}/{inner}", st) for inner, st in _files(folder / name, carried))
 
 
-def _listed(folder: Path, carried: Sequence[str]) -> list[str]:
+def _ls_files(folder: Path, carried: Sequence[str]) -> list[str]:
     listing: tuple[str, ...] = ("ls-files", "-z", "--cached", *_UNTRACKED, *_NOT_ENVIRONMENTS)
     if carried:
         wanted = (f"--exclude={pattern}" for pattern in carried)
         listing = ("ls-files", "-z", "--others", "--ignored", *wanted, "--", *(f":!{n}" for n in ENVIRONMENT_NAMES))
-    elif is_under_git(folder):  # where a conflicted file is listed thrice
+    elif is_under_git(folder):  # ls-files lists a file with a merge conflict three times
         return list(dict.fromkeys(Git(folder, timeout=_LISTING_SECONDS).names(*listing)))
     with tempfile.TemporaryDirectory() as scratch:  # an empty repository, so that .gitignore files still count
         git = Git(folder, Path(scratch), timeout=_LISTING_SECONDS)
-        git.create()
+        git.init()
         return git.names(*listing)

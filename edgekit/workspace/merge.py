@@ -1,4 +1,4 @@
-"""Fit changes onto files that may have been edited since, without writing anything."""
+"""Three-way merge of edits with the files on disk, which may have changed since. Nothing is written here."""
 
 import os
 import tempfile
@@ -8,32 +8,35 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgekit.errors import EdgekitError
-from edgekit.workspace import beneath
+from edgekit.system.errors import EdgekitError
+from edgekit.workspace import nofollow
 from edgekit.workspace.git import Git, GitError
-from edgekit.workspace.versions import FOLDER, Swap, Version, folders_of, read_version
+from edgekit.workspace.states import FOLDER, FileState, Swap, parent_folders, read_state
 
-_MOST_NAMED = 5
+_MAX_LISTED = 5
 
 
 @dataclass(frozen=True)
-class Edit:
+class FileEdit:
     name: str
-    base: Version | None
-    wanted: Version | None
-    old_name: str  # where `base` was
+    base: FileState | None
+    wanted: FileState | None
+    old_name: str  # differs from `name` in a rename
 
 
 class ConflictError(EdgekitError):
     def __init__(self, conflicts: list[str]) -> None:
-        more = f"; and {len(conflicts) - _MOST_NAMED:,} more" if len(conflicts) > _MOST_NAMED else ""
-        super().__init__("; ".join(conflicts[:_MOST_NAMED]) + more)
+        more = f"; and {len(conflicts) - _MAX_LISTED:,} more" if len(conflicts) > _MAX_LISTED else ""
+        super().__init__("; ".join(conflicts[:_MAX_LISTED]) + more)
 
 
-def fit(root: Path, edits: Collection[Edit], prunable: Collection[str] | None = None) -> list[Swap]:
-    """Folders that end up empty go too: all of them, or those in `prunable`. Raises ConflictError."""
+def merge_edits(root: Path, edits: Collection[FileEdit], prunable: Collection[str] | None = None) -> list[Swap]:
+    """Return the swaps that apply the edits to `root`. Raises ConflictError.
+
+    Folders that become empty are removed: all of them, or only those in `prunable`.
+    """
     swaps: dict[str, Swap] = {}
-    conflicts = list(_aliases(root, edits))
+    conflicts = list(_case_collisions(root, edits))
     for edit in edits:
         try:
             swaps |= {swap.name: swap for swap in _swaps_for(root, edit) if swap.before != swap.after}
@@ -45,8 +48,8 @@ def fit(root: Path, edits: Collection[Edit], prunable: Collection[str] | None = 
     return list(swaps.values())
 
 
-def _aliases(root: Path, edits: Collection[Edit]) -> Iterator[str]:
-    """Where the disk ignores case, renaming `a` to `A` would look like having both, and so only delete `a`."""
+def _case_collisions(root: Path, edits: Collection[FileEdit]) -> Iterator[str]:
+    """Report names that a case-insensitive disk takes for one. Renaming `a` to `A` there would only delete `a`."""
     seen: dict[str, str] = {}
     for name in sorted({name for edit in edits for name in (edit.name, edit.old_name)}):
         other = seen.setdefault(unicodedata.normalize("NFD", name).casefold(), name)
@@ -55,12 +58,12 @@ def _aliases(root: Path, edits: Collection[Edit]) -> Iterator[str]:
                 yield f"{name}: this disk takes it for {other}, so rename it yourself"
 
 
-def _swaps_for(root: Path, edit: Edit) -> Iterator[Swap]:
+def _swaps_for(root: Path, edit: FileEdit) -> Iterator[Swap]:
     if ".git" in edit.name.lower().split("/"):
         raise ConflictError(["it is in git's own folder"])
-    present = read_version(root, edit.name)
-    current = None if present == FOLDER else present  # whether a folder can go is settled later
-    moved = read_version(root, edit.old_name) if edit.old_name != edit.name else None
+    present = read_state(root, edit.name)
+    current = None if present == FOLDER else present  # `_arrange_folders` deals with folders
+    moved = read_state(root, edit.old_name) if edit.old_name != edit.name else None
     if moved and moved != FOLDER:
         yield Swap(edit.old_name, moved, None)
         result = _merged(None, current, _merged(edit.base, moved, edit.wanted))
@@ -70,7 +73,7 @@ def _swaps_for(root: Path, edit: Edit) -> Iterator[Swap]:
         yield Swap(edit.name, present, result)
 
 
-def _merged(base: Version | None, current: Version | None, wanted: Version | None) -> Version | None:
+def _merged(base: FileState | None, current: FileState | None, wanted: FileState | None) -> FileState | None:
     if current == wanted:
         return current
     if base and current and wanted and base.kind == current.kind == wanted.kind == "file":
@@ -78,8 +81,8 @@ def _merged(base: Version | None, current: Version | None, wanted: Version | Non
         if wanted.executable in (base.executable, current.executable):
             return replace(current, content=content)
         assert current.permissions is not None
-        executable = (current.permissions & 0o444) >> 2 if wanted.executable else 0  # for those who can read it
-        return Version("file", content, wanted.executable, current.permissions & ~0o111 | executable)
+        executable = (current.permissions & 0o444) >> 2 if wanted.executable else 0  # for whoever can read it
+        return FileState("file", content, wanted.executable, current.permissions & ~0o111 | executable)
     if current == base:
         return wanted
     if base is None:
@@ -95,29 +98,30 @@ def _merged_content(base: bytes, current: bytes, wanted: bytes) -> bytes:
         for name, content in {"current": current, "base": base, "wanted": wanted}.items():
             (scratch / name).write_bytes(content)
         git = Git(scratch, scratch / "git")
-        git.create()
+        git.init()
         try:
             return git("merge-file", "--stdout", "current", "base", "wanted")
-        except GitError as error:  # which says nothing on a conflict, and refuses binary files
-            raise ConflictError([f"you have changed {'it' if error.complaint else 'the same lines'}"]) from None
+        except GitError as error:  # git prints nothing on a conflict, and an error on binary files
+            raise ConflictError([f"you have changed {'it' if error.stderr else 'the same lines'}"]) from None
 
 
 def _arrange_folders(root: Path, swaps: dict[str, Swap], prunable: Collection[str] | None) -> list[str]:
-    """Adds the folders to make and to remove. Gives what is in the way."""
+    """Add the folders to create and remove to `swaps`. Return the conflicts."""
     blocked = []
-    needed = folders_of(name for name, swap in swaps.items() if swap.after)
+    needed = parent_folders(name for name, swap in swaps.items() if swap.after)
     for name in sorted(needed):
-        if (present := read_version(root, name)) != FOLDER:
+        if (present := read_state(root, name)) != FOLDER:
             if present and name not in swaps:
                 blocked.append(f"{name}: it is in the way of a folder")
             swaps[name] = Swap(name, present, FOLDER)
     replaced = {name for name, swap in swaps.items() if swap.before == FOLDER}
-    emptied = folders_of(name for name, swap in swaps.items() if not swap.after) - needed
+    emptied = parent_folders(name for name, swap in swaps.items() if not swap.after) - needed
     for name in sorted(emptied | replaced, reverse=True):
-        with beneath.folder(root, name) as place:
-            is_empty = all(f"{name}/{inner}" in swaps for inner in os.listdir(place))  # noqa: PTH208
+        with nofollow.folder(root, name) as dir_fd:
+            is_empty = all(f"{name}/{inner}" in swaps for inner in os.listdir(dir_fd))  # noqa: PTH208
         if name in replaced:
-            blocked += [] if is_empty else [f"{name}: a folder of that name is in the way"]
+            if not is_empty:
+                blocked.append(f"{name}: a folder of that name is in the way")
         elif is_empty and (prunable is None or name in prunable):
-            swaps[name] = Swap(name, read_version(root, name), None)
+            swaps[name] = Swap(name, read_state(root, name), None)
     return blocked

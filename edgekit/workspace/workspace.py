@@ -6,31 +6,31 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from edgekit import storage
-from edgekit.workspace import beneath
+from edgekit.system import storage
+from edgekit.workspace import nofollow
 from edgekit.workspace.baseline import Baseline
-from edgekit.workspace.copying import Files, copy_project
+from edgekit.workspace.copying import FileStats, copy_project
 from edgekit.workspace.git import Git, GitError
 from edgekit.workspace.listing import list_carried, list_empty_folders, list_files, path_in_repository
-from edgekit.workspace.merge import ConflictError, Edit, fit
+from edgekit.workspace.merge import ConflictError, FileEdit, merge_edits
 from edgekit.workspace.patch import Patch
-from edgekit.workspace.staging import Stage
+from edgekit.workspace.staging import StagingArea
+from edgekit.workspace.states import FOLDER, apply_swaps, parent_folders, read_state
 from edgekit.workspace.transaction import Transaction
-from edgekit.workspace.versions import FOLDER, folders_of, perform, read_version
 
-_STAMPS = "original.json"  # there only while the copy is whole and current
-_LENT = "lent.json"
-_MOST_PASSES = 4
+_STATS_FILE = "original.json"  # each copied file's ctime and size; exists only while the copy is valid
+_EXCLUDED_FILE = "lent.json"
+_MAX_PASSES = 4
 
 
 class Workspace:
-    """The baseline lives in a git directory that the sandbox cannot see.
+    """A copy of the project for the agent to change, and a baseline that the sandbox cannot see.
 
-    The copy has a repository of its own, so that `git diff` works for the model. The host never opens that one.
+    The copy has its own .git, so that `git diff` works for the model. edgekit never opens that one.
     """
 
     def __init__(self, repository: Path, folder: Path, carry: Sequence[str] = (), mounted: Sequence[str] = ()) -> None:
-        """A workspace that an earlier process left in `folder` is taken up as it is.
+        """Reopen the workspace in `folder`, or create one.
 
         Ignored files that match `carry` are copied too. Neither they nor the `mounted` folders are ever in the patch.
         """
@@ -42,7 +42,7 @@ class Workspace:
         self._prefix = path_in_repository(repository) or ""
         self.reopened = self._reopen()
         if self.reopened:
-            self._lend(self._carried(self._original))
+            self._copy_carried(self._carried(self._original))
         else:
             self.reset()
 
@@ -58,105 +58,106 @@ class Workspace:
         except BaseException:
             self.remove()
             raise
-        self._take_up(_stamps(files), carried)
-        self._lend({})
-        storage.write_atomically(self._folder / _STAMPS, json.dumps(self._original).encode())
+        self._load(_stat_cache(files), carried)
+        self._copy_carried({})  # only saves the names
+        storage.write_atomically(self._folder / _STATS_FILE, json.dumps(self._original).encode())
 
     def patch(self) -> Patch:
-        """No command may be running. Paths in its content start at the top of the user's git repository."""
-        ignored, too_large = self._stage.update()
-        patch = self._baseline.patch_to(self._git.id("write-tree"))
+        """Diff the copy while no command runs. Paths in the diff start at the top of the user's git repository."""
+        ignored, too_large = self._staging.update()
+        patch = self._baseline.patch_to(self._git.object_id("write-tree"))
         return replace(patch, left_out=tuple(ignored), too_large=tuple(too_large))
 
     def prepare(self, content: bytes) -> Transaction:
         """What applying this patch would do to the user's files as they are now. Raises ConflictError."""
         edits = self._baseline.edits(self._baseline.tree, self._baseline.tree_after(content))
-        return Transaction(self.repository, fit(self.repository, edits))
+        return Transaction(self.repository, merge_edits(self.repository, edits))
 
     def is_applied(self, content: bytes) -> bool:
-        """Whether the user's files have all that this patch does."""
+        """Whether the user's files already have all of this patch's changes."""
         if self.reopened:
             with suppress(ConflictError, GitError):
                 return not self.prepare(content).swaps
         return self._git_applies(content, "--reverse") and not self._git_applies(content)
 
-    def are_alike(self, one: bytes, other: bytes) -> bool:
+    def are_equivalent(self, one: bytes, other: bytes) -> bool:
         """Whether two patches have the same effect, however they are written."""
         with suppress(GitError):
             return one == other or self._baseline.tree_after(one) == self._baseline.tree_after(other)
         return False
 
     def restore(self, content: bytes) -> bool:
-        """Make the copy's changes those of this patch; False if it no longer fits the baseline."""
+        """Set the copy to the baseline plus this patch. Return False if the patch does not apply."""
         try:
             wanted = self._baseline.tree_after(content)
         except GitError:
             return False
-        for _ in range(_MOST_PASSES):  # taking a line out of .gitignore brings further files to light
-            self._stage.update()
-            if (tree := self._git.id("write-tree")) == wanted:
+        for _ in range(_MAX_PASSES):  # a change to .gitignore can reveal more files
+            self._staging.update()
+            if (tree := self._git.object_id("write-tree")) == wanted:
                 break
             self._overwrite(self._baseline.edits(tree, wanted))
         return True
 
-    def edit(self, edits: Collection[Edit]) -> None:
-        perform(self.copy, fit(self.copy, edits))
+    def edit(self, edits: Collection[FileEdit]) -> None:
+        apply_swaps(self.copy, merge_edits(self.copy, edits))
 
     def edited_since(self) -> set[str]:
         """The user's files that have come, gone or changed since they were copied."""
-        now = _stamps(list_files(self.repository))
+        now = _stat_cache(list_files(self.repository))
         return {name for name in now | self._original if now.get(name) != self._original.get(name)}
 
     @property
-    def carries_any(self) -> bool:
-        return bool(self._lent.difference(self._mounted))
+    def has_carried_files(self) -> bool:
+        return bool(self._excluded.difference(self._mounted))
 
     def baseline_id(self) -> bytes:
         return f"{self._baseline.tree}\n".encode()
 
     def remove(self) -> None:
-        retire(self._folder)
-        beneath.remove_tree(self._folder)
+        invalidate(self._folder)
+        nofollow.remove_tree(self._folder)
 
     def _reopen(self) -> bool:
-        """A damaged workspace counts as none: the saved patch can make another."""
-        stamps, lent = self._folder / _STAMPS, self._folder / _LENT
+        """Load an existing workspace. Return False if it is missing or damaged: the saved patch can rebuild it."""
+        stats, excluded = self._folder / _STATS_FILE, self._folder / _EXCLUDED_FILE
         with suppress(ValueError, GitError, FileNotFoundError, NotADirectoryError):
-            self._take_up(json.loads(stamps.read_bytes()), json.loads(lent.read_bytes()) if lent.exists() else [])
+            self._load(json.loads(stats.read_bytes()), json.loads(excluded.read_bytes()) if excluded.exists() else [])
             (self._folder / "baseline.git/index.lock").unlink(missing_ok=True)  # left by a killed git
             self._git("diff-index", "--cached", "--name-only", "HEAD")
             return True
         return False
 
-    def _overwrite(self, edits: Collection[Edit]) -> None:
-        """Whatever is in the way goes: it is a cache or an ignored file, which the patch knows nothing of."""
+    def _overwrite(self, edits: Collection[FileEdit]) -> None:
+        """Apply edits to the copy, deleting whatever is in the way. That can only be a cache or an ignored file."""
         wanted = {edit.name: edit.wanted for edit in edits if edit.wanted}
-        names, folders = {name for edit in edits for name in (edit.name, edit.old_name)}, folders_of(wanted)
-        found = {name: version for name in names | folders if (version := read_version(self.copy, name))}
-        self.edit([Edit(name, version, None, name) for name, version in found.items() if version != FOLDER])
+        names, folders = {name for edit in edits for name in (edit.name, edit.old_name)}, parent_folders(wanted)
+        found = {name: state for name in names | folders if (state := read_state(self.copy, name))}
+        self.edit([FileEdit(name, state, None, name) for name, state in found.items() if state != FOLDER])
         for name in wanted:
             if found.get(name) == FOLDER:
-                beneath.remove_tree(self.copy / name)
-        self.edit([Edit(name, None, version, name) for name, version in wanted.items()])
+                nofollow.remove_tree(self.copy / name)
+        self.edit([FileEdit(name, None, state, name) for name, state in wanted.items()])
 
-    def _take_up(self, stamps: dict[str, list[int]], lent: Collection[str]) -> None:
+    def _load(self, stats: dict[str, list[int]], excluded: Collection[str]) -> None:
         self._baseline = Baseline(self._git, self._prefix)
-        self._original = stamps
-        self._lent = {*lent, *self._mounted}
-        self._stage = Stage(self._git, self.repository, {name: size for name, (_, size) in stamps.items()}, self._lent)
+        self._original = stats
+        self._excluded = {*excluded, *self._mounted}
+        sizes = {name: size for name, (_, size) in stats.items()}
+        self._staging = StagingArea(self._git, self.repository, sizes, self._excluded)
 
-    def _carried(self, files: Collection[str]) -> Files:
-        return {name: state for name, state in list_carried(self.repository, self._carry).items() if name not in files}
+    def _carried(self, files: Collection[str]) -> FileStats:
+        return {name: st for name, st in list_carried(self.repository, self._carry).items() if name not in files}
 
-    def _lend(self, carried: Files) -> None:
-        """The names are on disk before the files, so that no later patch can take in a secret."""
-        wanting = carried.keys() - self._lent
-        self._lent |= wanting
-        storage.write_atomically(self._folder / _LENT, json.dumps(sorted(self._lent)).encode())
-        for name in wanting:
-            version = read_version(self.repository, name)
-            with suppress(ConflictError):  # the model has made its own
-                self.edit([Edit(name, None, version, name)])
+    def _copy_carried(self, carried: FileStats) -> None:
+        """Copy new carried files. Their names are saved first, so that a crash cannot put a secret in a patch."""
+        new = carried.keys() - self._excluded
+        self._excluded |= new
+        storage.write_atomically(self._folder / _EXCLUDED_FILE, json.dumps(sorted(self._excluded)).encode())
+        for name in new:
+            state = read_state(self.repository, name)
+            with suppress(ConflictError):  # the model has created a file of that name
+                self.edit([FileEdit(name, None, state, name)])
 
     def _git_applies(self, content: bytes, *options: str) -> bool:
         git = replace(self._git, work_tree=self.repository)
@@ -167,10 +168,10 @@ class Workspace:
         return True
 
 
-def retire(folder: Path) -> None:
-    """The workspace in this folder is not to be taken up again."""
-    (folder / _STAMPS).unlink(missing_ok=True)
+def invalidate(folder: Path) -> None:
+    """Mark the workspace in this folder as stale, so that it is not reopened."""
+    (folder / _STATS_FILE).unlink(missing_ok=True)
 
 
-def _stamps(files: Files) -> dict[str, list[int]]:
-    return {name: [state.st_ctime_ns, state.st_size] for name, state in files.items()}
+def _stat_cache(files: FileStats) -> dict[str, list[int]]:
+    return {name: [st.st_ctime_ns, st.st_size] for name, st in files.items()}

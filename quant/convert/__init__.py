@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgekit import storage
-from edgekit.engine.engine import load_test
+from edgekit.engine.engine import smoke_test
 from edgekit.model.header import Header, read_header
-from edgekit.progress import OnProgress, Progress, unreported
-from edgekit.quant.convert.architecture import Dropped
+from edgekit.quant.convert.architecture import DroppedTensor
 from edgekit.quant.convert.checkpoint import open_checkpoint
 from edgekit.quant.convert.writer import write_gguf
+from edgekit.system import storage
+from edgekit.system.progress import OnProgress, Progress, unreported
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,15 @@ class Converted:
 def convert(
     source: str, output: Path, *, file_type: str = "F16", overwrite: bool = False, on_progress: OnProgress = unreported
 ) -> Converted:
-    """`source` is a checkpoint folder, a hub id or a catalog name."""
+    """Write a checkpoint as a GGUF, and check that it loads. `source` is a folder, a hub id or a catalog name."""
     storage.check_output(output, overwrite=overwrite)
     storage.clear_abandoned(output.parent, output.name)
     checkpoint = open_checkpoint(source, on_progress)
     with storage.atomic_output(output) as partial:
         write_gguf(checkpoint, partial, file_type, on_progress)
         on_progress(Progress("Load test", 0, 1))
-        load_test(partial)
+        smoke_test(partial)
         on_progress(Progress("Load test", 1, 1))
-    targets = (checkpoint.architecture.target(tensor.name) for tensor in checkpoint.tensors)
-    return Converted(read_header(output), dict(Counter(t.kind for t in targets if isinstance(t, Dropped))))
+    mapped = (checkpoint.architecture.map_tensor(tensor.name) for tensor in checkpoint.tensors)
+    dropped = Counter(tensor.kind for tensor in mapped if isinstance(tensor, DroppedTensor))
+    return Converted(read_header(output), dict(dropped))

@@ -1,4 +1,4 @@
-"""What the architectures share: the usual header keys and the usual tensor names."""
+"""What the architectures share: the usual GGUF metadata, and the mapping of a checkpoint's tensors to GGUF's."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,34 +6,39 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from gguf import GGUFWriter
+from gguf import MODEL_ARCH, GGUFWriter, get_tensor_name_map
 from numpy.typing import NDArray
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 
 Array = NDArray[np.float32]
 Transform = Callable[[Array], Array]
+Transforms = dict[str, Transform | None]  # by a tensor's name in the checkpoint; None copies it as it is
 
 
 @dataclass(frozen=True)
-class Target:
+class MappedTensor:
     name: str
     transform: Transform | None = None  # needs the whole tensor, and keeps its number of values
 
 
 @dataclass(frozen=True)
-class Dropped:
-    kind: str
+class DroppedTensor:
+    kind: str  # as the user is told it
 
 
 class Architecture:
-    name: ClassVar[str]
+    """How to convert one model family, given its config.json."""
+
+    name: ClassVar[str]  # general.architecture
+    gguf_arch: ClassVar[MODEL_ARCH]  # whose tensor names it uses
     default_rope_theta: ClassVar[float] = 10_000.0
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.config = {key: value for key, value in config.items() if value is not None}
         # A model with vision parts nests its language model's values.
         self.config |= {key: value for key, value in self.config.get("text_config", {}).items() if value is not None}
+        self._name_map = get_tensor_name_map(self.gguf_arch, n_blocks=1)  # all layers are named like the first
         self.layers = self.count("num_hidden_layers")
         self.hidden = self.count("hidden_size")
         self.vocabulary_size = self.count("vocab_size")
@@ -54,6 +59,7 @@ class Architecture:
             raise unsupported(f"the activation {self.config['hidden_act']}")
 
     def count(self, key: str, default: int | None = None) -> int:
+        """A value of config.json that must be a positive whole number."""
         value = self.config[key] if default is None else self.config.get(key, default)
         if type(value) is not int or not 0 < value < 2**31:
             raise ValueError(f"{key} is {value!r}, not a positive whole number")
@@ -71,40 +77,35 @@ class Architecture:
         writer.add_layer_norm_rms_eps(float(self.config.get("rms_norm_eps", 1e-6)))
         writer.add_rope_freq_base(float(self.rope["rope_theta"]))
 
-    def outer_targets(self) -> dict[str, Target]:
-        return {
-            "model.embed_tokens.weight": Target("token_embd.weight"),
-            "model.norm.weight": Target("output_norm.weight"),
-            "lm_head.weight": Target("output.weight"),
-        }
+    def outer_tensors(self) -> Transforms:
+        """The known tensors outside the layers."""
+        return dict.fromkeys(["model.embed_tokens.weight", "model.norm.weight", "lm_head.weight"])
 
-    def layer_targets(self) -> dict[str, Target]:
-        return {
-            "input_layernorm.weight": Target("attn_norm.weight"),
-            "self_attn.q_proj.weight": Target("attn_q.weight"),
-            "self_attn.k_proj.weight": Target("attn_k.weight"),
-            "self_attn.v_proj.weight": Target("attn_v.weight"),
-            "self_attn.o_proj.weight": Target("attn_output.weight"),
-            "post_attention_layernorm.weight": Target("ffn_norm.weight"),
-            "mlp.gate_proj.weight": Target("ffn_gate.weight"),
-            "mlp.up_proj.weight": Target("ffn_up.weight"),
-            "mlp.down_proj.weight": Target("ffn_down.weight"),
-        }
+    def layer_tensors(self) -> Transforms:
+        """The known tensors of a layer. gguf can name many more, but any of those might need a transform."""
+        attention = [f"self_attn.{x}_proj.weight" for x in "qkvo"]
+        mlp = [f"mlp.{x}_proj.weight" for x in ("gate", "up", "down")]
+        return dict.fromkeys(["input_layernorm.weight", "post_attention_layernorm.weight", *attention, *mlp])
 
     def computed_tensors(self) -> dict[str, Array]:
         """Tensors that llama.cpp wants and the checkpoint does not store."""
         return {}
 
-    def target(self, name: str) -> Target | Dropped:
+    def map_tensor(self, name: str) -> MappedTensor | DroppedTensor:
+        """What a tensor of the checkpoint becomes. An unknown one is refused."""
         if name == "lm_head.weight" and self.tied:
-            return Dropped("tied output head")
+            return DroppedTensor("tied output head")
         if name.endswith("rotary_emb.inv_freq"):
-            return Dropped("rope table")
+            return DroppedTensor("rope table")
         layer = re.fullmatch(r"model\.layers\.(\d+)\.(.+)", name)
-        found = self.layer_targets().get(layer[2]) if layer else self.outer_targets().get(name)
-        if found is None:
+        known, key = (self.layer_tensors(), layer[2]) if layer else (self.outer_tensors(), name)
+        gguf_name = self.gguf_name(f"model.layers.0.{key}" if layer else name)
+        if key not in known or gguf_name is None:
             raise unsupported(f"the tensor {name}")
-        return Target(f"blk.{layer[1]}.{found.name}", found.transform) if layer else found
+        return MappedTensor(gguf_name.replace("blk.0.", f"blk.{layer[1]}.") if layer else gguf_name, known[key])
+
+    def gguf_name(self, name: str) -> str | None:
+        return self._name_map.get_name(name, try_suffixes=(".weight", ".bias"))
 
 
 def unsupported(what: str) -> RefusedError:

@@ -1,6 +1,5 @@
 """Open a checkpoint, checking its small files before any weights are fetched or read."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,9 +7,7 @@ from pathlib import Path
 
 from gguf import GGUFWriter
 
-from edgekit.errors import RefusedError
-from edgekit.progress import OnProgress
-from edgekit.quant.convert.architecture import Architecture, Array, Dropped, unsupported
+from edgekit.quant.convert.architecture import Architecture, Array, DroppedTensor, unsupported
 from edgekit.quant.convert.llama import Llama
 from edgekit.quant.convert.nanbeige import Nanbeige
 from edgekit.quant.convert.qwen import Qwen2, Qwen3
@@ -18,6 +15,8 @@ from edgekit.quant.convert.qwen35 import Qwen35
 from edgekit.quant.convert.source import locate
 from edgekit.quant.convert.tokenizer import write_tokenizer
 from edgekit.quant.convert.weights import StoredTensor, list_tensors
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import OnProgress
 
 _ARCHITECTURES: dict[str, type[Architecture]] = {
     "LlamaForCausalLM": Llama,
@@ -37,20 +36,24 @@ class Checkpoint:
     tensors: list[StoredTensor]
     computed: dict[str, Array]
 
-    def needed(self) -> list[StoredTensor]:
-        return [tensor for tensor in self.tensors if not isinstance(self.architecture.target(tensor.name), Dropped)]
+    def kept_tensors(self) -> list[StoredTensor]:
+        return [
+            tensor
+            for tensor in self.tensors
+            if not isinstance(self.architecture.map_tensor(tensor.name), DroppedTensor)
+        ]
 
     def download_bytes(self) -> int:
-        absent = {shard for shard in {tensor.shard for tensor in self.needed()} if not shard.is_here}
-        return sum(math.prod(t.shape) * (4 if t.type == "F32" else 2) for t in self.tensors if t.shard in absent)
+        absent = {shard for shard in {tensor.shard for tensor in self.kept_tensors()} if not shard.is_local}
+        return sum(tensor.size for tensor in self.tensors if tensor.shard in absent)
 
     def shards(self) -> list[Path]:
-        """Fetches those that are needed and not here yet."""
+        """The paths of the needed shards, downloading those that are not here yet."""
         if size := self.download_bytes():
             from edgekit.model import hub  # slow to import
 
             hub.check_cache_space(size)
-        return [shard.path for shard in dict.fromkeys(tensor.shard for tensor in self.needed())]
+        return [shard.path for shard in dict.fromkeys(tensor.shard for tensor in self.kept_tensors())]
 
 
 def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
@@ -58,7 +61,7 @@ def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
     config = source.read_json("config.json")
     if config is None:
         raise RefusedError(f"{source.label} has no config.json. Give the folder that holds it and the weights.")
-    with blaming(f"config.json in {source.label}"):
+    with reporting_bad_values(f"config.json in {source.label}"):
         class_name = config["architectures"][0]
         if class_name not in _ARCHITECTURES:
             raise unsupported(f"{class_name} (it knows {', '.join(_ARCHITECTURES)})")
@@ -71,15 +74,15 @@ def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
             writer.add_license(licence)
         architecture.write_metadata(writer)
         computed = architecture.computed_tensors()
-    with blaming(f"The tokenizer in {source.label}"):
+    with reporting_bad_values(f"The tokenizer in {source.label}"):
         write_tokenizer(source, architecture, writer)
-    with blaming(f"The shard index in {source.label}"):
+    with reporting_bad_values(f"The shard index in {source.label}"):
         return Checkpoint(source.public_name, architecture, writer, list_tensors(source), computed)
 
 
 @contextmanager
-def blaming(subject: str) -> Iterator[None]:
-    """Turn a missing or ill-formed value in someone else's JSON into a message that names the file."""
+def reporting_bad_values(subject: str) -> Iterator[None]:
+    """Turn a missing or ill-formed value in the checkpoint's JSON into a message that names the file."""
     next_step = "Compare it with the publisher's copy."
     try:
         yield

@@ -3,13 +3,14 @@
 from functools import partial
 
 import numpy as np
-from gguf import GGUFWriter, RopeScalingType
+from gguf import MODEL_ARCH, GGUFWriter, RopeScalingType
 
-from edgekit.quant.convert.architecture import Architecture, Array, Target, unsupported
+from edgekit.quant.convert.architecture import Architecture, Array, Transforms, unsupported
 
 
 class Llama(Architecture):
     name = "llama"
+    gguf_arch = MODEL_ARCH.LLAMA
 
     def write_metadata(self, writer: GGUFWriter) -> None:
         super().write_metadata(writer)
@@ -20,10 +21,10 @@ class Llama(Architecture):
         elif self.rope_type not in ("default", "llama3"):
             raise unsupported(f"{self.rope_type} rope scaling")
 
-    def layer_targets(self) -> dict[str, Target]:
-        return super().layer_targets() | {
-            "self_attn.q_proj.weight": Target("attn_q.weight", partial(_interleave_halves, heads=self.heads)),
-            "self_attn.k_proj.weight": Target("attn_k.weight", partial(_interleave_halves, heads=self.kv_heads)),
+    def layer_tensors(self) -> Transforms:
+        return super().layer_tensors() | {
+            "self_attn.q_proj.weight": partial(_permute, heads=self.heads),
+            "self_attn.k_proj.weight": partial(_permute, heads=self.kv_heads),
         }
 
     def computed_tensors(self) -> dict[str, Array]:
@@ -38,6 +39,6 @@ class Llama(Architecture):
         return {"rope_freqs.weight": (1 / speeds).astype(np.float32)}
 
 
-def _interleave_halves(rows: Array, heads: int) -> Array:
-    """transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+def _permute(rows: Array, heads: int) -> Array:
+    """Reorder each head's rows for RoPE: transformers pairs row i with row i + half, and llama.cpp neighbours."""
     return rows.reshape(heads, 2, -1, rows.shape[-1]).swapaxes(1, 2).reshape(rows.shape)

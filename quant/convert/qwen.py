@@ -1,12 +1,13 @@
 """Qwen2, and Qwen3 (FastContext)."""
 
-from gguf import GGUFWriter, RopeScalingType
+from gguf import MODEL_ARCH, GGUFWriter, RopeScalingType
 
-from edgekit.quant.convert.architecture import Architecture, Target, unsupported
+from edgekit.quant.convert.architecture import Architecture, Transforms, unsupported
 
 
 class Qwen2(Architecture):
     name = "qwen2"
+    gguf_arch = MODEL_ARCH.QWEN2
 
     def write_metadata(self, writer: GGUFWriter) -> None:
         super().write_metadata(writer)
@@ -20,12 +21,13 @@ class Qwen2(Architecture):
         elif self.rope_type != "default":
             raise unsupported(f"this {self.rope_type} rope scaling")
 
-    def layer_targets(self) -> dict[str, Target]:
-        return super().layer_targets() | {f"self_attn.{x}_proj.bias": Target(f"attn_{x}.bias") for x in "qkv"}
+    def layer_tensors(self) -> Transforms:
+        return super().layer_tensors() | {f"self_attn.{x}_proj.bias": None for x in "qkv"}
 
 
 class Qwen3(Qwen2):
     name = "qwen3"
+    gguf_arch = MODEL_ARCH.QWEN3
 
-    def layer_targets(self) -> dict[str, Target]:
-        return super().layer_targets() | {f"self_attn.{x}_norm.weight": Target(f"attn_{x}_norm.weight") for x in "qk"}
+    def layer_tensors(self) -> Transforms:
+        return super().layer_tensors() | {f"self_attn.{x}_norm.weight": None for x in "qk"}

@@ -1,13 +1,22 @@
 """Qwen3.5 (FrogNano): a hybrid of gated delta layers and full attention. Only its language model is kept."""
 
 import numpy as np
-from gguf import GGUFWriter
+from gguf import MODEL_ARCH, GGUFWriter
 
-from edgekit.quant.convert.architecture import Architecture, Array, Dropped, Target, Transform, unsupported
+from edgekit.quant.convert.architecture import (
+    Architecture,
+    Array,
+    DroppedTensor,
+    MappedTensor,
+    Transform,
+    Transforms,
+    unsupported,
+)
 
 
 class Qwen35(Architecture):
     name = "qwen35"
+    gguf_arch = MODEL_ARCH.QWEN35
 
     def write_metadata(self, writer: GGUFWriter) -> None:
         super().write_metadata(writer)
@@ -23,37 +32,40 @@ class Qwen35(Architecture):
         writer.add_ssm_inner_size(self.count("linear_num_value_heads") * self.count("linear_value_head_dim"))
         writer.add_full_attention_interval(self._attention_interval())
 
-    def target(self, name: str) -> Target | Dropped:
+    def map_tensor(self, name: str) -> MappedTensor | DroppedTensor:
         if name.startswith(("model.visual.", "visual.")):
-            return Dropped("vision")
+            return DroppedTensor("vision")
         if name.startswith(("mtp.", "model.mtp.")):
-            return Dropped("MTP")
-        return super().target(name.replace("model.language_model.", "model.", 1))
+            return DroppedTensor("MTP")
+        return super().map_tensor(name.replace("model.language_model.", "model.", 1))
 
-    def outer_targets(self) -> dict[str, Target]:
-        return super().outer_targets() | {"model.norm.weight": Target("output_norm.weight", _add_one)}
+    def gguf_name(self, name: str) -> str | None:
+        return super().gguf_name(name.replace(".dt_bias", ".dt_proj.bias"))  # gguf knows it only by this name
 
-    def layer_targets(self) -> dict[str, Target]:
-        keys = 2 * self.count("linear_num_key_heads") * self.count("linear_key_head_dim")  # query and key rows
+    def outer_tensors(self) -> Transforms:
+        return super().outer_tensors() | {"model.norm.weight": _add_one}
+
+    def layer_tensors(self) -> Transforms:
+        query_and_key_rows = 2 * self.count("linear_num_key_heads") * self.count("linear_key_head_dim")
         tiled = self._tile_value_heads()
-        return super().layer_targets() | {
-            "input_layernorm.weight": Target("attn_norm.weight", _add_one),
-            "post_attention_layernorm.weight": Target("post_attention_norm.weight", _add_one),
-            "self_attn.q_norm.weight": Target("attn_q_norm.weight", _add_one),
-            "self_attn.k_norm.weight": Target("attn_k_norm.weight", _add_one),
-            "linear_attn.in_proj_qkv.weight": Target("attn_qkv.weight", self._tile_value_heads(after=keys)),
-            "linear_attn.conv1d.weight": Target("ssm_conv1d.weight", self._tile_value_heads(after=keys)),
-            "linear_attn.in_proj_z.weight": Target("attn_gate.weight", tiled),
-            "linear_attn.in_proj_a.weight": Target("ssm_alpha.weight", tiled),
-            "linear_attn.in_proj_b.weight": Target("ssm_beta.weight", tiled),
-            "linear_attn.dt_bias": Target("ssm_dt.bias", tiled),
-            "linear_attn.A_log": Target("ssm_a", lambda logs: -np.exp(tiled(logs))),
-            "linear_attn.norm.weight": Target("ssm_norm.weight"),
-            "linear_attn.out_proj.weight": Target("ssm_out.weight", lambda matrix: tiled(matrix.T).T),
+        return super().layer_tensors() | {
+            "input_layernorm.weight": _add_one,
+            "post_attention_layernorm.weight": _add_one,
+            "self_attn.q_norm.weight": _add_one,
+            "self_attn.k_norm.weight": _add_one,
+            "linear_attn.in_proj_qkv.weight": self._tile_value_heads(after=query_and_key_rows),
+            "linear_attn.conv1d.weight": self._tile_value_heads(after=query_and_key_rows),
+            "linear_attn.in_proj_z.weight": tiled,
+            "linear_attn.in_proj_a.weight": tiled,
+            "linear_attn.in_proj_b.weight": tiled,
+            "linear_attn.dt_bias": tiled,
+            "linear_attn.A_log": lambda logs: -np.exp(tiled(logs)),
+            "linear_attn.norm.weight": None,
+            "linear_attn.out_proj.weight": lambda matrix: tiled(matrix.T).T,
         }
 
     def _tile_value_heads(self, after: int = 0) -> Transform:
-        """transformers groups value heads by key head (a a b b); ggml broadcasts them tiled (a b a b)."""
+        """Reorder value heads: transformers groups them by key head (a a b b), and ggml tiles them (a b a b)."""
         key_heads = self.count("linear_num_key_heads")
         per_key = self.count("linear_num_value_heads") // key_heads
 
@@ -75,5 +87,5 @@ class Qwen35(Architecture):
 
 
 def _add_one(scales: Array) -> Array:
-    """The checkpoint stores each norm's scale minus one."""
+    """Restore a norm's scales, which the checkpoint stores minus one."""
     return scales + 1

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgekit import storage
-from edgekit.errors import RefusedError
 from edgekit.model import catalog
 from edgekit.model.header import read_header
-from edgekit.progress import OnProgress
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import OnProgress
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
@@ -18,7 +18,7 @@ _LICENCE = re.compile(r"""^(license|license_name):\s*(?:- )?["']?([\w .+-]*\w)["
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckpointFiles:
     label: str
     folder: Path | None  # None for a hub repository
     on_progress: OnProgress
@@ -29,16 +29,18 @@ class Source:
 
     @property
     def public_name(self) -> str:
+        """A name for the GGUF to record, with no folder of this machine in it."""
         return self.model_name if self.folder else self.label
 
     def licence(self) -> str | None:
-        """As the model card's front matter names it."""
+        """The licence's name, from the model card's front matter."""
         card = self.find("README.md")
         matter = _FRONT_MATTER.match(card.read_text(encoding="utf-8-sig", errors="replace")) if card else None
         names = dict(_LICENCE.findall(matter[1])) if matter else {}
         return names.get("license_name") or names.get("license")
 
     def find(self, name: str) -> Path | None:
+        """The file's local path, after downloading it if need be. None if the checkpoint lacks it."""
         if self.folder:
             return self.folder / name if (self.folder / name).is_file() else None
         from edgekit.model import hub  # slow to import
@@ -67,18 +69,18 @@ class Source:
         return content
 
 
-def locate(reference: str, on_progress: OnProgress) -> Source:
+def locate(reference: str, on_progress: OnProgress) -> CheckpointFiles:
     path = storage.user_path(reference)
     if path.is_dir():
-        return Source(reference, path, on_progress)
+        return CheckpointFiles(reference, path, on_progress)
     if path.suffix.lower() in (".safetensors", ".json") and path.exists():
         raise RefusedError(f"{reference} is one file of a checkpoint. Give its folder, {path.parent}.")
     if path.exists():
         read_header(path)  # says what the file is, unless it is a usable GGUF
         raise RefusedError(f"{reference} is already a GGUF. To make it smaller, use `edgekit quantize`.")
     if named := catalog.lookup(reference):
-        return Source(named[0].checkpoint, None, on_progress)
+        return CheckpointFiles(named[0].checkpoint, None, on_progress)
     # A mistyped local path must not become a request to the hub.
     if _HUB_ID.fullmatch(reference) and not path.parent.exists() and path.suffix.lower() != ".gguf":
-        return Source(reference, None, on_progress)
+        return CheckpointFiles(reference, None, on_progress)
     raise RefusedError(f"{reference} does not exist. Give a checkpoint folder, or a hub id such as owner/name.")

@@ -7,9 +7,9 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 from sentencepiece import SentencePieceProcessor
 
-from edgekit.errors import RefusedError
 from edgekit.quant.convert.architecture import Architecture, unsupported
-from edgekit.quant.convert.source import Source
+from edgekit.quant.convert.source import CheckpointFiles
+from edgekit.system.errors import RefusedError
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?"
 _SPACES = r"]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -33,13 +33,13 @@ class _Vocabulary:
     scores: dict[int, float] = field(default_factory=dict)
 
 
-def write_tokenizer(source: Source, architecture: Architecture, writer: GGUFWriter) -> None:
-    settings = source.read_json("tokenizer_config.json") or {}
-    description = source.read_json("tokenizer.json")
-    vocabulary = _read_vocabulary(source, description, settings)
+def write_tokenizer(source: CheckpointFiles, architecture: Architecture, writer: GGUFWriter) -> None:
+    config = source.read_json("tokenizer_config.json") or {}
+    tokenizer_json = source.read_json("tokenizer.json")
+    vocabulary = _read_vocabulary(source, tokenizer_json, config)
     added = {token_id: {"content": text} for text, token_id in (source.read_json("added_tokens.json") or {}).items()}
-    added |= {int(token_id): token for token_id, token in settings.get("added_tokens_decoder", {}).items()}
-    added |= {token["id"]: token for token in (description or {}).get("added_tokens", [])}
+    added |= {int(token_id): token for token_id, token in config.get("added_tokens_decoder", {}).items()}
+    added |= {token["id"]: token for token in (tokenizer_json or {}).get("added_tokens", [])}
     for token_id, token in added.items():
         if vocabulary.tokens.get(token_id, ("", None))[1] != TokenType.UNKNOWN:
             control = token.get("special") or token["content"].startswith("<|")
@@ -59,43 +59,48 @@ def write_tokenizer(source: Source, architecture: Architecture, writer: GGUFWrit
     writer.add_add_bos_token(vocabulary.adds_bos)
     if vocabulary.scores:
         writer.add_token_scores([vocabulary.scores.get(token_id, 0.0) for token_id in range(size)])
-        writer.add_add_space_prefix(settings.get("add_prefix_space") is not False)
+        writer.add_add_space_prefix(config.get("add_prefix_space") is not False)
     else:
         writer.add_token_merges(vocabulary.merges)
-    _write_special_ids({text: token_id for token_id, (text, _) in enumerate(rows)}, settings, architecture, writer)
-    if template := _chat_template(source, settings):
+    _write_special_ids({text: token_id for token_id, (text, _) in enumerate(rows)}, config, architecture, writer)
+    if template := _chat_template(source, config):
         writer.add_chat_template(template)
 
 
-def _read_vocabulary(source: Source, description: dict[str, Any] | None, settings: dict[str, Any]) -> _Vocabulary:
-    if description and not description["model"].get("byte_fallback"):
-        return _byte_pairs(description, settings)
+def _read_vocabulary(
+    source: CheckpointFiles, tokenizer_json: dict[str, Any] | None, config: dict[str, Any]
+) -> _Vocabulary:
+    if tokenizer_json and not tokenizer_json["model"].get("byte_fallback"):
+        return _read_bpe(tokenizer_json, config)
     if path := source.find("tokenizer.model"):
-        return _sentencepiece(path, settings)
-    missing = "tokenizer.model" if description else "tokenizer.json"
+        return _read_sentencepiece(path, config)
+    missing = "tokenizer.model" if tokenizer_json else "tokenizer.json"
     raise RefusedError(f"{source.label} has no {missing}. Copy it there from the model's repository.")
 
 
-def _byte_pairs(description: dict[str, Any], settings: dict[str, Any]) -> _Vocabulary:
-    model = description["model"]
-    steps = tuple(map(_splitting_step, _steps(description.get("pre_tokenizer"), "pretokenizers")))
+def _read_bpe(tokenizer_json: dict[str, Any], config: dict[str, Any]) -> _Vocabulary:
+    model = tokenizer_json["model"]
+    steps = tuple(map(_pre_tokenizer_key, _steps(tokenizer_json.get("pre_tokenizer"), "pretokenizers")))
     if model["type"] != "BPE" or steps not in PRE_TOKENIZERS:
         raise unsupported("this tokenizer: its pre-tokenizer is not one that edgekit knows")
-    templates = [step["single"] for step in _steps(description.get("post_processor"), "processors") if "single" in step]
+    templates = [
+        step["single"] for step in _steps(tokenizer_json.get("post_processor"), "processors") if "single" in step
+    ]
     return _Vocabulary(
         "gpt2",
         PRE_TOKENIZERS[steps],
         {token_id: (text, TokenType.NORMAL) for text, token_id in model["vocab"].items()},
-        adds_bos=bool(settings.get("add_bos_token")) or any("SpecialToken" in single[0] for single in templates),
+        adds_bos=bool(config.get("add_bos_token")) or any("SpecialToken" in single[0] for single in templates),
         merges=[merge if isinstance(merge, str) else " ".join(merge) for merge in model["merges"]],
     )
 
 
 def _steps(stage: dict[str, Any] | None, members: str) -> list[dict[str, Any]]:
+    """The steps of a tokenizer.json stage, which is either one step or a Sequence of them."""
     return list(stage.get(members, [stage])) if stage else []
 
 
-def _splitting_step(step: dict[str, Any]) -> str | None:
+def _pre_tokenizer_key(step: dict[str, Any]) -> str | None:
     match step:
         case {"type": "Split", "pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
             return pattern
@@ -106,7 +111,7 @@ def _splitting_step(step: dict[str, Any]) -> str | None:
     return None
 
 
-def _sentencepiece(path: Path, settings: dict[str, Any]) -> _Vocabulary:
+def _read_sentencepiece(path: Path, config: dict[str, Any]) -> _Vocabulary:
     try:
         model = SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError):
@@ -122,27 +127,27 @@ def _sentencepiece(path: Path, settings: dict[str, Any]) -> _Vocabulary:
         "llama",
         "default",
         {i: (model.id_to_piece(i), next((kind for kind in tests if tests[kind](i)), TokenType.NORMAL)) for i in ids},
-        adds_bos=settings.get("add_bos_token") is not False,
+        adds_bos=config.get("add_bos_token") is not False,
         scores={i: model.get_score(i) for i in ids},
     )
 
 
 def _write_special_ids(
-    ids: dict[str, int], settings: dict[str, Any], architecture: Architecture, writer: GGUFWriter
+    ids: dict[str, int], config: dict[str, Any], architecture: Architecture, writer: GGUFWriter
 ) -> None:
     for role, write in (("bos", writer.add_bos_token_id), ("eos", writer.add_eos_token_id)):
-        # The tokenizer's word comes first: FrogNano's config names the end of a text, not of a turn.
-        token = settings.get(f"{role}_token")
+        # The tokenizer wins over config.json: FrogNano's config names the end of a text, not of a turn.
+        token = config.get(f"{role}_token")
         text = token["content"] if isinstance(token, dict) else token
         token_id = ids.get(text or "", architecture.config.get(f"{role}_token_id"))
         if token_id is not None:
             write(token_id[0] if isinstance(token_id, list) else token_id)
 
 
-def _chat_template(source: Source, settings: dict[str, Any]) -> str | None:
+def _chat_template(source: CheckpointFiles, config: dict[str, Any]) -> str | None:
     template = (
         source.read_text("chat_template.jinja")
-        or settings.get("chat_template")
+        or config.get("chat_template")
         or (source.read_json("chat_template.json") or {}).get("chat_template")
     )
     if isinstance(template, list):

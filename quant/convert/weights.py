@@ -11,18 +11,18 @@ import ml_dtypes  # noqa: F401 (teaches numpy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from edgekit.errors import RefusedError
-from edgekit.model.header import describe_stranger
+from edgekit.model.header import describe_wrong_file
 from edgekit.quant.convert.architecture import Array
-from edgekit.quant.convert.source import Source
+from edgekit.quant.convert.source import CheckpointFiles
+from edgekit.system.errors import RefusedError
 
-_SLAB_VALUES = 2**21  # larger arrays would each be mapped afresh, which is slower
+_SLICE_VALUES = 2**21  # larger arrays would each be mapped afresh, which is slower
 _ONLY_SHARD = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class Shard:
-    source: Source
+    source: CheckpointFiles
     name: str
 
     @cached_property
@@ -33,7 +33,7 @@ class Shard:
         return path
 
     @property
-    def is_here(self) -> bool:
+    def is_local(self) -> bool:
         if self.source.folder:
             return True
         from edgekit.model import hub  # slow to import
@@ -41,8 +41,8 @@ class Shard:
         return hub.cached(self.source.label, self.name) is not None
 
     def tensors(self) -> list["StoredTensor"]:
-        """Of a shard on the hub, only the header is fetched."""
-        if not self.is_here:
+        """List its tensors. Of a shard on the hub, only the header is fetched."""
+        if not self.is_local:
             from edgekit.model import hub
 
             listed = hub.list_tensors(self.source.label, self.name)
@@ -65,16 +65,20 @@ class StoredTensor:
     shape: tuple[int, ...]
     type: str
 
-    def slabs(self, *, whole: bool) -> Iterator[Array]:
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * (4 if self.type == "F32" else 2)
+
+    def row_slices(self, *, whole: bool) -> Iterator[Array]:
         """The tensor as F32, a few rows at a time unless it is wanted whole."""
         rows = self.shape[0]
-        step = rows if whole else max(1, _SLAB_VALUES // math.prod(self.shape[1:]))
+        step = rows if whole else max(1, _SLICE_VALUES // math.prod(self.shape[1:]))
         for start in range(0, rows, step):
             with _open(self.shard.path) as file:  # closing it unmaps the pages just read
                 yield file.get_slice(self.name)[start : min(start + step, rows)].astype(np.float32)
 
 
-def list_tensors(source: Source) -> list[StoredTensor]:
+def list_tensors(source: CheckpointFiles) -> list[StoredTensor]:
     index = source.read_json("model.safetensors.index.json")
     names = sorted(set(index["weight_map"].values())) if index else [_ONLY_SHARD]
     for name in names:
@@ -88,4 +92,4 @@ def _open(path: Path) -> Any:
         return safe_open(path, framework="numpy")
     except SafetensorError:
         with path.open("rb") as file:
-            raise RefusedError(f"{path} is {describe_stranger(file.read(256), 'a safetensors file')}") from None
+            raise RefusedError(f"{path} is {describe_wrong_file(file.read(256), 'a safetensors file')}") from None

@@ -12,12 +12,13 @@ import ml_dtypes
 import numpy as np
 from gguf import GGMLQuantizationType, LlamaFileType
 
-from edgekit import storage
-from edgekit.errors import RefusedError
-from edgekit.progress import OnProgress, Progress
-from edgekit.quant.convert.architecture import Array, Target
-from edgekit.quant.convert.checkpoint import Checkpoint, blaming
+from edgekit.quant.convert.architecture import Array, MappedTensor
+from edgekit.quant.convert.checkpoint import Checkpoint, reporting_bad_values
 from edgekit.quant.convert.weights import StoredTensor
+from edgekit.quant.tensors import padded
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import OnProgress, Progress
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     "F16": np.dtype(np.float16),
@@ -27,11 +28,11 @@ _DTYPES: dict[str, np.dtype[Any]] = {
 
 
 @dataclass(frozen=True)
-class _Output:
+class _OutputTensor:
     name: str
     shape: tuple[int, ...]
     type: str
-    slabs: Iterable[Array]  # read only as they are written
+    row_slices: Iterable[Array]  # read only as they are written
 
     @property
     def size(self) -> int:
@@ -39,7 +40,7 @@ class _Output:
 
 
 def write_gguf(checkpoint: Checkpoint, path: Path, file_type: str, on_progress: OnProgress) -> None:
-    outputs = _outputs(checkpoint, file_type)
+    outputs = _output_tensors(checkpoint, file_type)
     total = sum(output.size for output in outputs)
     storage.check_free_space(path.parent, total)
     checkpoint.shards()
@@ -48,51 +49,52 @@ def write_gguf(checkpoint: Checkpoint, path: Path, file_type: str, on_progress: 
     with path.open("ab") as file:
         for output in outputs:
             checkpoint.writer.write_padding(file, file.tell())
-            for slab in output.slabs:
-                done += file.write(_narrowed(slab, output).view(np.uint8).data)
+            for rows in output.row_slices:
+                done += file.write(_cast(rows, output).view(np.uint8).data)
                 on_progress(Progress("Converting", done, total))
         checkpoint.writer.write_padding(file, file.tell())
 
 
-def write_outline(checkpoint: Checkpoint, path: Path, file_type: str) -> None:
-    """The same header, and a hole in place of the weights."""
-    outputs = _outputs(checkpoint, file_type)
+def write_sparse(checkpoint: Checkpoint, path: Path, file_type: str) -> None:
+    """Write a sparse file with the same header and size, and no weights."""
+    outputs = _output_tensors(checkpoint, file_type)
     _write_header(checkpoint, outputs, path, file_type)
     sizes = [path.stat().st_size, *(output.size for output in outputs)]
-    os.truncate(path, sum(size + -size % checkpoint.writer.data_alignment for size in sizes))
+    os.truncate(path, sum(map(padded, sizes)))
 
 
-def _outputs(checkpoint: Checkpoint, file_type: str) -> list[_Output]:
-    outputs = [_Output(name, values.shape, "F32", [values]) for name, values in checkpoint.computed.items()]
+def _output_tensors(checkpoint: Checkpoint, file_type: str) -> list[_OutputTensor]:
+    outputs = [_OutputTensor(name, values.shape, "F32", [values]) for name, values in checkpoint.computed.items()]
     for stored in checkpoint.tensors:
-        if isinstance(target := checkpoint.architecture.target(stored.name), Target):
-            outputs.append(_output(stored, target, file_type))
+        mapped = checkpoint.architecture.map_tensor(stored.name)
+        if isinstance(mapped, MappedTensor):
+            outputs.append(_output_tensor(stored, mapped, file_type))
     if not checkpoint.architecture.tied and all(output.name != "output.weight" for output in outputs):
         # llama.cpp would quietly use the embedding in its place.
         raise RefusedError("The checkpoint lacks lm_head.weight, and its config does not tie it. Check both.")
     return outputs
 
 
-def _output(stored: StoredTensor, target: Target, file_type: str) -> _Output:
+def _output_tensor(stored: StoredTensor, mapped: MappedTensor, file_type: str) -> _OutputTensor:
     if stored.type not in _DTYPES:
         raise RefusedError(f"{stored.name} is stored as {stored.type}. Convert the original BF16 or F16 checkpoint.")
 
-    def slabs() -> Iterator[Array]:
-        for slab in stored.slabs(whole=target.transform is not None):
-            with blaming(f"config.json, which does not match {stored.name},"):
-                yield target.transform(slab) if target.transform else slab
+    def row_slices() -> Iterator[Array]:
+        for rows in stored.row_slices(whole=mapped.transform is not None):
+            with reporting_bad_values(f"config.json, which does not match {stored.name},"):
+                yield mapped.transform(rows) if mapped.transform else rows
 
     # llama.cpp wants vectors and convolutions in F32, and a convolution without its middle axis.
     shape = stored.shape[::2] if len(stored.shape) == 3 else stored.shape
-    return _Output(target.name, shape, file_type if len(stored.shape) == 2 else "F32", slabs())
+    return _OutputTensor(mapped.name, shape, file_type if len(stored.shape) == 2 else "F32", row_slices())
 
 
-def _write_header(checkpoint: Checkpoint, outputs: list[_Output], path: Path, file_type: str) -> None:
-    # A writer serves once. The vocabulary is shared, not copied.
+def _write_header(checkpoint: Checkpoint, outputs: list[_OutputTensor], path: Path, file_type: str) -> None:
+    # A GGUFWriter can write only one file. The copy is shallow, to share the vocabulary.
     writer = copy.copy(checkpoint.writer)
     writer.kv_data, writer.tensors = [dict(writer.kv_data[0])], [{}]
     writer.add_file_type(LlamaFileType.ALL_F32 if file_type == "F32" else LlamaFileType[f"MOSTLY_{file_type}"])
-    with blaming("The checkpoint"):
+    with reporting_bad_values("The checkpoint"):
         for output in outputs:
             kind = GGMLQuantizationType[output.type]
             writer.add_tensor_info(output.name, output.shape, _DTYPES[output.type], output.size, raw_dtype=kind)
@@ -104,10 +106,10 @@ def _write_header(checkpoint: Checkpoint, outputs: list[_Output], path: Path, fi
         writer.close()
 
 
-def _narrowed(slab: Array, output: _Output) -> np.ndarray[Any, Any]:
-    largest = np.maximum(slab.max(), -slab.min())
+def _cast(rows: Array, output: _OutputTensor) -> np.ndarray[Any, Any]:
+    largest = np.maximum(rows.max(), -rows.min())
     if not np.isfinite(largest):
         raise RefusedError(f"{output.name} holds NaN or infinite weights. Download the checkpoint again.")
     if output.type == "F16" and largest > np.finfo(np.float16).max:
         raise RefusedError(f"{output.name} holds weights too large for F16. Use `edgekit convert --type BF16`.")
-    return np.ascontiguousarray(slab, _DTYPES[output.type])
+    return np.ascontiguousarray(rows, _DTYPES[output.type])

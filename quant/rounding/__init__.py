@@ -1,1 +1,1 @@
-"""Round a matrix into ggml's own block formats, feeding each error forward into the columns still to come."""
+"""Round a matrix into ggml's block formats with GPTQ: each column's error is compensated in later columns."""

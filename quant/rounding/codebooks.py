@@ -1,4 +1,4 @@
-"""The values that a type can store, and the search for the nearest one.
+"""Codebooks: the values that a type can store, and the search for the nearest one.
 
 Arrays have a row for each column of the weight matrix, and are in units of the group's scale.
 """
@@ -15,22 +15,22 @@ Codes = NDArray[np.int16]
 _SCORES_IN_CACHE = 2**16
 
 
-class Levels:
-    """Each weight is one of these whole numbers."""
+class ScalarCodebook:
+    """A scalar codebook: each weight is one of these whole numbers."""
 
     step = 1  # columns rounded at once
 
     def __init__(self, levels: Any) -> None:
         self.levels = np.asarray(levels, np.float32)
         self.lowest, self.highest = float(self.levels[0]), float(self.levels[-1])
-        self._even = self.highest - self.lowest + 1 == len(self.levels)
+        self._evenly_spaced = self.highest - self.lowest + 1 == len(self.levels)
         half_steps = np.arange(self.lowest + 0.25, self.highest + 0.5, 0.5)
         self._codes = np.abs(half_steps[:, None] - self.levels).argmin(axis=1).astype(np.int16)
         self._nearest = self.levels[self._codes]
 
     def nearest(self, wanted: Floats, _importance: Floats) -> Floats:
         within = np.minimum(np.maximum(wanted, self.lowest), self.highest)
-        nearest: Floats = np.rint(within) if self._even else self._nearest.take(self._half_step(within))
+        nearest: Floats = np.rint(within) if self._evenly_spaced else self._nearest.take(self._half_step(within))
         return nearest
 
     def fields(self, values: Floats) -> dict[str, Codes]:
@@ -40,8 +40,8 @@ class Levels:
         return (2 * (values - self.lowest)).astype(np.intp)
 
 
-class Lattice:
-    """Runs of 4 or 8 magnitudes come from a table. Signs are stored apart."""
+class VectorCodebook:
+    """A vector codebook, one of ggml's IQ grids: runs of 4 or 8 magnitudes come from a table, and signs apart."""
 
     def __init__(self, table: Any, *, even_signs: bool) -> None:
         """With `even_signs`, seven signs of each eight are stored, and the last makes the negative ones even."""
@@ -83,9 +83,12 @@ class Lattice:
         }
 
     def _search(self, sizes: Floats, importance: Floats) -> NDArray[np.intp]:
-        """The nearest point has the largest x.p - p.p/2, which is one matrix product."""
+        """The nearest point's index. It has the largest x.p - p.p/2, which is one matrix product."""
         weighted = self.points * (importance / importance.max())
         table = np.vstack([weighted.T, -0.5 * (weighted * self.points).sum(axis=1)])
         queries = np.vstack([sizes, np.ones_like(sizes[:1])]).T
         batch = _SCORES_IN_CACHE // len(self.points)
         return np.concatenate([(queries[i : i + batch] @ table).argmax(axis=1) for i in range(0, len(queries), batch)])
+
+
+Codebook = ScalarCodebook | VectorCodebook

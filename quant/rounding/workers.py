@@ -1,4 +1,4 @@
-"""Round many matrices on all cores, a slab of rows to a process."""
+"""Round many matrices on all cores, a slice of rows to a process."""
 
 import multiprocessing
 import os
@@ -15,47 +15,49 @@ import gguf
 import numpy as np
 import threadpoolctl
 
-from edgekit import storage
-from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model.header import Header, Part, Tensor
-from edgekit.progress import OnProgress, Progress
 from edgekit.quant.rounding.codebooks import Floats
-from edgekit.quant.rounding.feedback import from_importance, load_feedback
 from edgekit.quant.rounding.formats import FORMATS
-from edgekit.quant.rounding.rows import round_rows
+from edgekit.quant.rounding.gptq import round_rows
+from edgekit.quant.rounding.hessian import from_importance, load_hessian
 from edgekit.quant.tensors import read_rows
+from edgekit.system import storage
+from edgekit.system.errors import EdgekitError, RefusedError
+from edgekit.system.progress import OnProgress, Progress
 
-_SLAB_ROWS = 1024
-MOST_WORKERS = 16
+_SLICE_ROWS = 1024
+MAX_WORKERS = 16
 
 
 @dataclass(frozen=True)
-class Rounding:
+class RoundingTask:
+    """One matrix to round to one type."""
+
     tensor: Tensor
     type: str
-    inputs: Path | Floats  # a feedback file, or just each column's importance
+    inputs: Path | Floats  # a Hessian's file, or just each column's importance
     output: Path
 
-    def slabs(self) -> list[range]:
+    def row_slices(self) -> list[range]:
         rows = self.tensor.elements // self.tensor.shape[0]
-        edges = np.linspace(0, rows, 1 + -(-rows // _SLAB_ROWS)).astype(int).tolist()
+        edges = np.linspace(0, rows, 1 + -(-rows // _SLICE_ROWS)).astype(int).tolist()
         return list(map(range, edges, edges[1:]))
 
 
-def round_all(base: Header, jobs: Sequence[Rounding], cores: int, stage: str, on_progress: OnProgress) -> None:
-    """Outputs that already exist are kept."""
-    pending = list({job.output: job for job in jobs if not job.output.exists()}.values())
-    done, total = 0, sum(job.tensor.elements for job in pending)
-    workers = min(cores, MOST_WORKERS)
+def round_all(base: Header, tasks: Sequence[RoundingTask], cores: int, stage: str, on_progress: OnProgress) -> None:
+    """Run each task whose output does not exist yet."""
+    pending = list({task.output: task for task in tasks if not task.output.exists()}.values())
+    done, total = 0, sum(task.tensor.elements for task in pending)
+    workers = min(cores, MAX_WORKERS)
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _prepare_worker)
     try:
         results = _in_order(pool, base, pending, ahead=3 * workers)
-        for job in pending:
-            with storage.atomic_output(job.output) as partial, partial.open("wb") as file:
-                for rows in job.slabs():
+        for task in pending:
+            with storage.atomic_output(task.output) as partial, partial.open("wb") as file:
+                for rows in task.row_slices():
                     on_progress(Progress(stage, done, total))
                     file.write(next(results))
-                    done += len(rows) * job.tensor.shape[0]
+                    done += len(rows) * task.tensor.shape[0]
     except BrokenProcessPool:
         raise EdgekitError(
             "A rounding process was killed, most likely for want of memory. Close other programs."
@@ -66,25 +68,26 @@ def round_all(base: Header, jobs: Sequence[Rounding], cores: int, stage: str, on
         on_progress(Progress(stage, total, total))
 
 
-def _in_order(pool: ProcessPoolExecutor, base: Header, jobs: Sequence[Rounding], ahead: int) -> Iterator[bytes]:
+def _in_order(pool: ProcessPoolExecutor, base: Header, tasks: Sequence[RoundingTask], ahead: int) -> Iterator[bytes]:
+    """Each slice's bytes in order, with at most `ahead` more slices in flight."""
     running: deque[Future[bytes]] = deque()
-    for job in jobs:
-        for rows in job.slabs():
-            running.append(pool.submit(_round_slab, base.part_with(job.tensor), job, rows))
+    for task in tasks:
+        for rows in task.row_slices():
+            running.append(pool.submit(_round_slice, base.part_with(task.tensor), task, rows))
             if len(running) > ahead:
                 yield running.popleft().result()
     while running:
         yield running.popleft().result()
 
 
-def _round_slab(source: Part, job: Rounding, rows: range) -> bytes:
-    weights = read_rows(source, job.tensor, rows)
+def _round_slice(source: Part, task: RoundingTask, rows: range) -> bytes:
+    weights = read_rows(source, task.tensor, rows)
     if not np.isfinite(weights).all():
-        raise RefusedError(f"{job.tensor.name} holds NaN or infinite weights. Download or convert the model again.")
-    if job.type not in FORMATS:  # fine enough that plain rounding loses next to nothing
-        return gguf.quantize(weights, gguf.GGMLQuantizationType[job.type]).tobytes()
-    feedback = load_feedback(job.inputs) if isinstance(job.inputs, Path) else from_importance(job.inputs)
-    return round_rows(weights, FORMATS[job.type], feedback).tobytes()
+        raise RefusedError(f"{task.tensor.name} holds NaN or infinite weights. Download or convert the model again.")
+    if task.type not in FORMATS:  # fine enough that plain rounding loses next to nothing
+        return gguf.quantize(weights, gguf.GGMLQuantizationType[task.type]).tobytes()
+    hessian = load_hessian(task.inputs) if isinstance(task.inputs, Path) else from_importance(task.inputs)
+    return round_rows(weights, FORMATS[task.type], hessian).tobytes()
 
 
 def _prepare_worker() -> None:

@@ -2,9 +2,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from edgekit.agent.options import Options
-from edgekit.agent.session import Session
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
+from edgekit.session.options import SessionOptions
+from tests.agent.support import watched_session
 from tests.standins.scripted import scripted_engines
 from tests.standins.twin import SIZES, Shape, write_speaking_twin
 
@@ -35,12 +35,12 @@ def script(tmp_path):
 
 @pytest.fixture
 def open_session(speaker, repository, script):
-    """The session gains `do(task, *turns)`, which plays the whole script and gives all events."""
+    """As `scripted_session`, but on the real engine: only for tests of the engine's own path."""
 
     @contextmanager
     def opened(model=speaker, context=16_384, approve=None, **chosen):
-        chosen = {"sandbox": "none", "test": "", "pins": Pins(context)} | chosen
-        with Session(model, Options(repository, **chosen), approve=approve) as session:
+        chosen = {"sandbox": "none", "test": "", "overrides": Overrides(context)} | chosen
+        with watched_session(model, SessionOptions(repository, **chosen), approve) as session:
 
             def do(task, *turns):
                 script.set(turns)

@@ -3,15 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgekit.agent import events
-from edgekit.agent.explorer import search
-from edgekit.agent.explorer.citations import Citation, read_findings
+from edgekit.agent.explorer.citations import GRAMMAR, Citation, read_findings
+from edgekit.agent.tools import grep
+from edgekit.agent.tools.registry import search_tools
 from edgekit.agent.tools.toolbox import Toolbox
-from edgekit.agent.tools.tree import Tree
-from edgekit.display import GIB
-from edgekit.engine.fitting import this_machine
-from edgekit.errors import RefusedError
-from tests.agent.support import DONE, calling, context_text, count_tokens, of_kind, outputs, use
-from tests.standins.parrot import json_call, xml_call
+from edgekit.agent.tools.tree import FileTree
+from tests.agent.support import DONE, calling, count_tokens, of_kind, outputs, use
+from tests.standins.parrot import xml_call
 
 ANSWER = "In median.\n<final_answer>\n/repo/stats.py:1-999\n/repo/ghost.py:1-2\n</final_answer>"
 ASK = calling("Explore", query="Where is the median?")
@@ -25,12 +23,12 @@ def tree(tmp_path_factory):
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(text)
     (root / "link").symlink_to(".env")
-    return Tree(root, root, only=["src/a b.py", "src/c.toml", "many.txt", "blob", "link"])
+    return FileTree(root, root, only=["src/a b.py", "src/c.toml", "many.txt", "blob", "link"])
 
 
 @pytest.fixture
 def call(tree):
-    toolbox = Toolbox(search.SearchTools(tree).actions, 16_384, count_tokens)
+    toolbox = Toolbox(search_tools(tree), 16_384, count_tokens)
     return lambda name, **arguments: use(toolbox, name, **arguments)
 
 
@@ -52,9 +50,9 @@ def test_ignored_and_outside_files_do_not_exist_for_it(call, tree, path):
 
 
 def test_a_pattern_that_would_take_for_ever_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(grep, "_TIMEOUT_SECONDS", 0.2)
     (tmp_path / "f").write_text("a" * 5000 + "!")
-    toolbox = Toolbox(search.SearchTools(Tree(tmp_path, tmp_path)).actions, 4096, count_tokens)
+    toolbox = Toolbox(search_tools(FileTree(tmp_path, tmp_path)), 4096, count_tokens)
     assert use(toolbox, "Grep", pattern=r"(a|aa)+\1$").startswith("TimeoutError")
 
 
@@ -87,49 +85,24 @@ def test_whatever_is_cited_exists(tree, parts):
         assert 1 <= citation.start <= citation.end <= len(tree.lines(citation.path))
 
 
-def test_a_search_stays_out_of_the_main_context_and_the_main_cache_survives_it(open_session):
-    with open_session(explore=True) as session:
+def test_a_search_stays_out_of_the_main_context(scripted_session):
+    with scripted_session(explore=True) as session:
         stream = session.do("Go.", ASK, xml_call("Grep", pattern="sorted"), ANSWER, DONE)
         lines = len((session.copy.root / "stats.py").read_text().splitlines())
         assert outputs(stream) == [f"In median.\nstats.py:1-{lines}"]
-        assert "sorted" not in context_text(session)
+        assert "sorted" not in session.backend.last_prompt
     assert [call.name for call in of_kind(stream, events.ExplorerCall)] == ["Grep"]
-    assert of_kind(stream, events.Step)[-1].prompt_tokens_evaluated < 40
 
 
-def test_without_room_on_disk_the_user_is_told_of_the_re_reading(open_session, monkeypatch):
-    monkeypatch.setenv("EDGEKIT_STATE_LIMIT", "1kb")
-    with open_session(explore=True) as session:
-        stream = session.do("Go.", ASK, ANSWER, DONE)
-    assert ("read again" in of_kind(stream, events.Notice)[0].text, stream[-1].reason) == (True, "finished")
-
-
-def test_it_cannot_write_and_must_answer_by_its_sixth_turn(open_session):
+def test_it_cannot_write_and_must_answer_by_its_sixth_turn(scripted_session):
     write = xml_call("Write", file_path="a", content="b")
-    with open_session(explore=True) as session:
+    with scripted_session(explore=True) as session:
         stream = session.do("Go.", ASK, write, *(xml_call("Glob", pattern=f"*{n}") for n in range(4)), ANSWER, DONE)
         assert (session.copy.patch.files, "stats.py:1-" in outputs(stream)[0]) == ((), True)
+        assert [request.grammar for request in session.backend.requests[1:-1]] == [None] * 5 + [GRAMMAR]
 
 
-def test_invented_citations_are_questioned_once(open_session):
+def test_invented_citations_are_questioned_once(scripted_session):
     invented = "<final_answer>\n/repo/ghost.py:1-2\n</final_answer>"
-    with open_session(explore=True) as session:
+    with scripted_session(explore=True) as session:
         assert "found nothing" in outputs(session.do("Go.", ASK, invented, invented, DONE))[0]
-
-
-def test_another_model_can_explore(open_session, make_speaker, qwen3_template):
-    fastcontext = make_speaker("FastContext-1.0-4B", qwen3_template)
-    with open_session(explorer=fastcontext) as session:
-        stream = session.do("Go.", ASK, json_call("Grep", pattern="median", **{"-i": True}), ANSWER, DONE)
-        assert not session.journal.folder.state.exists()  # nothing had to be set aside
-    assert of_kind(stream, events.ExplorerCall)[0].arguments == {"pattern": "median", "-i": True}
-    assert of_kind(stream, events.Step)[-1].prompt_tokens_evaluated < 40
-
-
-def test_a_second_model_is_refused_where_the_plan_has_no_room(open_session, twins):
-    reserve = max(0, this_machine().budget_bytes - GIB)
-    with (
-        pytest.raises(RefusedError, match="without --explorer"),
-        open_session(explorer=twins["fastcontext"], reserve=reserve),
-    ):
-        pass

@@ -5,10 +5,8 @@ import socket
 
 import pytest
 
-from edgekit.agent.tools.files import FileTools
-from edgekit.agent.tools.toolbox import Toolbox
-from edgekit.agent.tools.tree import Tree
-from tests.agent.support import count_tokens, use
+from edgekit.agent.tools.tree import FileTree
+from tests.agent.support import file_toolbox, use
 
 CALLS = {"Read": {}, "Write": {"content": "changed"}, "Edit": {"old_string": "fake", "new_string": "changed"}}
 each_tool = pytest.mark.parametrize("tool", CALLS)
@@ -26,13 +24,12 @@ def outside(tmp_path):
 def tree(tmp_path):
     (tmp_path / "copy/src").mkdir(parents=True)
     (tmp_path / "copy/src/key").write_text("fake herring")
-    return Tree(tmp_path / "copy", tmp_path / "project")
+    return FileTree(tmp_path / "copy", tmp_path / "project")
 
 
 @pytest.fixture
 def call(tree):
-    files = FileTools(tree)
-    toolbox = Toolbox(lambda _stop: files.actions(), 4096, count_tokens)
+    toolbox = file_toolbox(tree)
     return lambda name, **arguments: use(toolbox, name, **CALLS.get(name, {}), **arguments)
 
 

@@ -8,20 +8,20 @@ from pathlib import Path
 import pytest
 
 from edgekit.bench import report
-from edgekit.bench.cases import Case, Effort, job_for
+from edgekit.bench.cases import BenchOptions, Case, job_for
 from edgekit.bench.chart import draw
 from edgekit.bench.rows import rows_for
 from edgekit.bench.tune import Tuner
-from edgekit.display import GIB, MIB
-from edgekit.engine.subject import Subject
-from edgekit.errors import RefusedError
 from edgekit.profiles import measurements
 from edgekit.profiles.detect import EngineDevice, describe
 from edgekit.profiles.host import Host
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import named_profile
 from edgekit.profiles.measurements import NO_RECORDS, Hardware, Measurement, Records, Speed, Tuning
+from edgekit.profiles.model_file import ModelFile
 from edgekit.profiles.planner import plan_shape
+from edgekit.system.display import GIB, MIB
+from edgekit.system.errors import RefusedError
 
 HOST = Host(32 * GIB, 8, cpu="Ryzen")
 NO_GPU = describe(HOST, [])
@@ -31,10 +31,11 @@ SMALL_GPU = describe(HOST, [EngineDevice("CUDA0", "NVIDIA GeForce GTX 1650", "cu
 
 @pytest.fixture
 def case(twin_shapes):
-    def make(profile, name="twin", records=NO_RECORDS, **pins):
+    def make(profile, name="twin", records=NO_RECORDS, **overrides):
         shape, device = twin_shapes["frognano"], named_profile(profile) if isinstance(profile, str) else profile
         return Case(
-            Subject(name, "IQ2_S", shape, Path("twin.gguf"), None), plan_shape(shape, device, Pins(**pins), records)
+            ModelFile(name, "IQ2_S", shape, Path("twin.gguf"), None),
+            plan_shape(shape, device, Overrides(**overrides), records),
         )
 
     return make
@@ -54,14 +55,14 @@ def ran(plan, gpu, decode=123.0, prefill=4000.0):
 )
 def test_a_plan_runs_only_on_a_device_of_its_kind_with_room(case, machine, runnable):
     names = ("cpu-8gb", "gpu-4gb", "gpu-8gb", "apple-16gb", "rx-7600")
-    jobs = {name: job for name in names if (job := job_for(case(name), machine, Effort()))}
+    jobs = {name: job for name in names if (job := job_for(case(name), machine, BenchOptions()))}
     assert set(jobs) == runnable
     assert all(job.plan.layout == case(name).plan.layout for name, job in jobs.items())
 
 
 def test_a_cpu_run_is_never_a_gpu_figure(case):
     on_cpu = case("gpu-4gb", gpu_layers=0)
-    assert job_for(on_cpu, NO_GPU, Effort()) is None
+    assert job_for(on_cpu, NO_GPU, BenchOptions()) is None
     assert [row.source for row in rows_for(on_cpu, Records((ran(on_cpu.plan, ""),)))] == ["predicted"]
 
 
@@ -83,7 +84,7 @@ def test_an_imported_run_replaces_the_prediction_for_that_product_only(case):
     assert (desktop.plan.decode_tps, laptop.plan.decode_source) == ((122, 124), "predicted")
     (row,) = rows_for(desktop, records)
     assert (row.decode_tps.source, row.gpu_bytes.source) == ("measured", "predicted")  # it had another context
-    assert job_for(desktop, BIG_GPU, Effort()) is None
+    assert job_for(desktop, BIG_GPU, BenchOptions()) is None
 
 
 def test_a_run_of_another_file_counts_for_nothing(case):

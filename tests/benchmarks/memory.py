@@ -14,24 +14,25 @@ from dataclasses import asdict
 from pathlib import Path
 
 from edgekit.bench.measure import Workload, measure
-from edgekit.display import MIB
-from edgekit.engine.fitting import Surveyor, load_request
+from edgekit.engine.load_request import load_request
+from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.engine.process import EngineError
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.planner import plan_shape
+from edgekit.system.display import MIB
 from tests.benchmarks.measuring import row
 from tests.standins.twin import write_named_twin
 
 CPU_GRID = [
-    (f"{model}-{size}", Pins(context, 0, kv_type))
+    (f"{model}-{size}", Overrides(context, 0, kv_type))
     for model, longest in (("frognano", 131_072), ("nanbeige", 65_536), ("fastcontext", 65_536))
     for size, (kv_type, context) in zip(
         itertools.cycle(("iq2", "q4", "q4")), itertools.product(("f16", "q8_0"), (4096, 32_768, longest))
     )
 ]
-GPU_GRID = [(name, Pins()) for name in ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")]
+GPU_GRID = [(name, Overrides()) for name in ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")]
 
 
 @contextmanager
@@ -49,11 +50,11 @@ def leaving(free_bytes):
         cuda.cuMemFree_v2(memory)
 
 
-def compare(path, pins):
+def compare(path, overrides):
     """The plan is the estimate alone, without the engine's confirmation."""
-    with Surveyor() as surveyor:
-        plan = plan_shape(read_shape(read_header(path)), surveyor.machine, pins)
-        buffers = surveyor.dry_load(load := load_request(path, plan))
+    with MemoryProbe() as probe:
+        plan = plan_shape(read_shape(read_header(path)), probe.machine, overrides)
+        buffers = probe.dry_load(load := load_request(path, plan))
     layout, gpu = plan.layout, plan.profile.gpu
     depths = (layout.context - 2 * layout.ubatch,) if plan.fully_offloaded else (0,)
     record = {"twin": path.stem, "layout": asdict(layout), "gpu": gpu and asdict(gpu), "buffers": asdict(buffers)}
@@ -77,9 +78,9 @@ def main():
     options = parser.parse_args()
 
     def run(grid):
-        for name, pins in grid:
+        for name, overrides in grid:
             with tempfile.TemporaryDirectory() as folder:
-                record = compare(write_named_twin(Path(folder), name), pins)
+                record = compare(write_named_twin(Path(folder), name), overrides)
             if options.record:
                 with options.record.open("a") as file:
                     print(json.dumps(record), file=file)

@@ -3,14 +3,14 @@
 import tempfile
 from pathlib import Path
 
-from edgekit.display import MIB
 from edgekit.model import catalog
+from edgekit.model.estimated_shape import published_shape
 from edgekit.model.header import read_header
-from edgekit.model.published import published_shape
 from edgekit.model.shape import read_shape
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import builtin_profiles
 from edgekit.profiles.planner import plan_shape
+from edgekit.system.display import MIB
 from tests.standins.twin import write_named_twin
 from tests.support import PROJECT
 
@@ -26,7 +26,7 @@ for any file.
 
 
 def cells(shape, profile):
-    plan = plan_shape(shape, profile, Pins())
+    plan = plan_shape(shape, profile, Overrides())
     if not plan.fits:
         return "does not fit", "", ""
     layout = plan.layout

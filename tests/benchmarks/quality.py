@@ -10,23 +10,23 @@ from pathlib import Path
 from edgekit.model import hub
 from edgekit.model.header import read_header
 from edgekit.profiles.host import read_host
-from edgekit.progress import unreported
 from edgekit.quant import quality, texts
+from edgekit.quant.allocation import WIDE_ERRORS
+from edgekit.quant.budget import QuantizeMethod
 from edgekit.quant.convert import convert
-from edgekit.quant.goals import Method
-from edgekit.quant.job import Settings, prepare
-from edgekit.quant.layout import WIDE_ERRORS
+from edgekit.quant.job import QuantizeOptions, prepare
 from edgekit.quant.quantize import quantize
-from edgekit.quant.wishes import ByType
+from edgekit.quant.targets import TypeTarget
+from edgekit.system.progress import unreported
 from tests import peer
 from tests.benchmarks.measuring import measure, row
 from tests.standins.full_size import save_wide_smollm2
 from tests.support import SMOLLM2
 
 ABLATIONS = {
-    "no layout search": Method(search=False),
-    "no error feedback": Method(feedback=False),
-    "no head importance": Method(head=False),
+    "no layout search": QuantizeMethod(search=False),
+    "no error feedback": QuantizeMethod(feedback=False),
+    "no head importance": QuantizeMethod(head=False),
 }
 WINDOWS = 10
 
@@ -52,7 +52,7 @@ def perplexity_tool(folder, base, cores):
 def timed_quantize(folder, base, name, output):
     """The quality, the seconds until rounding begins, and the seconds from then on, with scoring."""
     started, reached = time.perf_counter(), {}
-    with prepare(str(base.path), folder / "ours.gguf", [ByType(name)], Settings()) as job:
+    with prepare(str(base.path), folder / "ours.gguf", [TypeTarget(name)], QuantizeOptions()) as job:
         (made,) = quantize(
             job, lambda progress: reached.setdefault(progress.stage, time.perf_counter()), keep_work=True
         )
@@ -92,11 +92,13 @@ def compare(folder, base, types):
 
 def ablate(folder, base, types):
     row("Size of", "Method", "MB", "KL")
-    with prepare(str(base.path), folder / "ours.gguf", list(map(ByType, types)), Settings()) as job:
-        cases = [(goal, name) for goal in job.goals.values() for name in ABLATIONS]
-        goals = {folder / f"{n}.gguf": replace(goal, method=ABLATIONS[name]) for n, (goal, name) in enumerate(cases)}
-        for (goal, name), made in zip(cases, quantize(replace(job, goals=goals)), strict=True):
-            row(goal.file_type, name, f"{made.header.file_bytes / 1e6:.2f}", f"{made.quality.kl_mean:.4f}")
+    with prepare(str(base.path), folder / "ours.gguf", list(map(TypeTarget, types)), QuantizeOptions()) as job:
+        cases = [(recipe, name) for recipe in job.recipes.values() for name in ABLATIONS]
+        recipes = {
+            folder / f"{n}.gguf": replace(recipe, method=ABLATIONS[name]) for n, (recipe, name) in enumerate(cases)
+        }
+        for (recipe, name), made in zip(cases, quantize(replace(job, recipes=recipes)), strict=True):
+            row(recipe.file_type, name, f"{made.header.file_bytes / 1e6:.2f}", f"{made.quality.kl_mean:.4f}")
 
 
 if __name__ == "__main__":

@@ -14,15 +14,16 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean, median, quantiles
 
-from edgekit.engine.fitting import load_request, plan_here
+from edgekit.engine.load_request import load_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Generate
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from tests import peer
 from tests.benchmarks.measuring import row
 from tests.standins.twin import write_named_twin
+from tests.support import plan_here
 
 PHASES = ("decode", "prefill")
 TWINS = ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")
@@ -51,14 +52,14 @@ def theirs(program, load, phase, tokens, repeats, turns):
 def ours(process, phase, tokens):
     """Like llama-bench, it starts each turn from an empty context."""
     prompt = tuple(random.choices(range(30_000), k=tokens if phase == "prefill" else 1))
-    turn = process.call(Generate(prompt, 1 if phase == "prefill" else tokens + 1, Sampling(), may_end=False))
+    turn = process.call(Generate(prompt, 1 if phase == "prefill" else tokens + 1, Sampling(), stop_at_eos=False))
     if phase == "prefill":
         return turn.prompt_tokens_evaluated / turn.prefill_seconds
     return turn.tokens_decoded / turn.decode_seconds
 
 
 def compare(path, program, turns, phases):
-    load = load_request(path, plan_here(read_header(path), Pins(context=4096)))
+    load = load_request(path, plan_here(read_header(path), Overrides(context=4096)))
     repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"decode": 8, "prefill": 32})
     with EngineProcess() as process:
         process.call(load)

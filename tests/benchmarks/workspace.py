@@ -10,9 +10,9 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from edgekit.agent.stored.folder import SessionFolder
-from edgekit.agent.working_copy import WorkingCopy
-from edgekit.workspace.beneath import remove_tree
+from edgekit.session.store.folder import SessionFolder
+from edgekit.session.working_copy import WorkingCopy
+from edgekit.workspace.nofollow import remove_tree
 from tests.benchmarks.measuring import row
 from tests.support import git
 

@@ -10,8 +10,8 @@ import pytest
 
 from edgekit.bundle import archive, manifest
 from edgekit.bundle.manifest import INSTRUCTIONS, Contents
-from edgekit.errors import RefusedError
-from edgekit.progress import unreported
+from edgekit.system.errors import RefusedError
+from edgekit.system.progress import unreported
 from tests.inprocess import call
 from tests.support import PNG
 

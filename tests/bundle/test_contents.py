@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from edgekit.bundle.staging import scratch_in
+from edgekit.bundle.staging import staging_folder
 from edgekit.model import catalog, reports, store
 from edgekit.model.header import read_header
 from edgekit.sandbox.docker_engine import DEFAULT_IMAGE
@@ -38,7 +38,7 @@ def test_the_model_travels_with_its_entry_report_and_licence(bundle_of, fixing_p
     assert (path.read_bytes(), path.with_name("LICENSE").read_bytes()) == (model.read_bytes(), terms.read_bytes())
     assert json.loads(path.with_name("quality.json").read_bytes())["kl_mean"] == 0.25
     entry = catalog.entries()["frognano"]
-    monkeypatch.setattr(catalog, "_known", dict)  # as in an edgekit from before that model
+    monkeypatch.setattr(catalog, "_all_entries", dict)  # as in an edgekit from before that model
     assert catalog.entry_for(read_header(path)) == entry
 
 
@@ -67,13 +67,13 @@ def test_the_same_name_replaces_nothing_and_the_same_bundle_mends(bundle_of, fix
     assert (installed(bundle), first.read_bytes()) == (first, fixing_parrot.read_bytes())
 
 
-@pytest.mark.parametrize("step", ["os.fsync", "edgekit.model.store.remember"])
+@pytest.mark.parametrize("step", ["os.fsync", "edgekit.model.store.set_default"])
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
 def test_an_install_that_fails_changes_nothing(bundle_of, fixing_parrot, home, monkeypatch, step, failure):
     def fail(_argument):
         raise failure
 
-    store.remember(fixing_parrot)
+    store.set_default(fixing_parrot)
     bundle, before = bundle_of(), state(home)
     monkeypatch.setattr(step, fail)
     assert call("bundle", "install", bundle).exit_code in (1, 130)
@@ -82,7 +82,7 @@ def test_an_install_that_fails_changes_nothing(bundle_of, fixing_parrot, home, m
 
 def test_one_install_at_a_time_and_a_killed_one_leaves_nothing_lasting(bundle_of, fixing_parrot, home):
     bundle = bundle_of()
-    with scratch_in(home / "models", 0) as scratch:
+    with staging_folder(home / "models", 0) as scratch:
         assert "Another bundle is being installed" in call("bundle", "install", bundle).stderr
     scratch.mkdir()
     shutil.copy(fixing_parrot, scratch)

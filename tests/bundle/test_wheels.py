@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pytest
 
-from edgekit.bundle import gather
+from edgekit.bundle import build_wheels
 from edgekit.bundle.repack import write_wheel
-from edgekit.bundle.target import Target, mismatches, this_system
+from edgekit.bundle.target import TargetPlatform, mismatches, this_system
 from edgekit.bundle.wheelhouse import read_wheelhouse
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 from tests.inprocess import call
 from tests.standins.wheels import hollow_wheels
 
@@ -34,7 +34,7 @@ def test_a_folder_from_another_machine_gives_its_own_platform(bundle_of, tmp_pat
     (folder / "._numpy-2.0-py3-none-any.whl").write_bytes(b"what a Mac leaves on a stick")
     write_wheel(folder, "other-1.0", "py3-none-any", {"other-1.0.dist-info/METADATA": b"Name: other\n"})
     shown = json.loads(call("bundle", "verify", bundle_of("--wheels", folder), "--json").stdout)
-    assert Target(**shown["target"]) == Target(*expected, None)
+    assert TargetPlatform(**shown["target"]) == TargetPlatform(*expected, None)
     names = {file["name"].partition("-")[0] for file in shown["files"]}
     assert {"wheels/edgekit", "wheels/pip", "wheels/numpy"} <= names
     assert "wheels/other" not in names
@@ -64,7 +64,7 @@ def test_each_difference_is_named(monkeypatch, difference, reason):
         raise OSError(name)
 
     monkeypatch.setattr("ctypes.CDLL", absent)
-    here = Target(*this_system(), "2.17", [f"3.{MINOR}"], "cpu", [])
+    here = TargetPlatform(*this_system(), "2.17", [f"3.{MINOR}"], "cpu", [])
     assert list(mismatches(here)) == []
     (found,) = mismatches(replace(here, **difference))
     assert reason in found
@@ -87,6 +87,7 @@ def test_a_bad_folder_is_refused_on_the_workstation(tmp_path, name, spoil, messa
         read_wheelhouse(tmp_path / "wheels")
 
 
+@pytest.mark.slow
 def test_an_engine_that_does_not_start_leaves_nothing_installed(bundle_of, tmp_path, home):
     folder = hollow_wheels(tmp_path / "wheels", HERE, f"cp3{MINOR}", real=["pip"])
     done = call("bundle", "install", bundle_of("--wheels", folder), "--prefix", home)
@@ -103,8 +104,8 @@ def test_another_install_of_the_command_is_not_replaced(bundle_of, tmp_path, hom
 
 
 def test_the_engine_is_compiled_for_no_processor_in_particular(monkeypatch, llama_cpp_source):
-    monkeypatch.setattr(gather, "this_system", lambda: ("Linux", "x86_64"))
-    flags = dict(flag.removeprefix("-D").split("=") for flag in gather.portable_flags("cuda", "sse4").split())
+    monkeypatch.setattr(build_wheels, "this_system", lambda: ("Linux", "x86_64"))
+    flags = dict(flag.removeprefix("-D").split("=") for flag in build_wheels.portable_flags("cuda", "sse4").split())
     assert {name for name, value in flags.items() if value == "ON"} == {"GGML_CUDA", "GGML_SSE42"}
     assert flags["GGML_NATIVE"] == flags["GGML_AVX2"] == "OFF"
     options = (llama_cpp_source / "ggml/CMakeLists.txt").read_text("utf-8")

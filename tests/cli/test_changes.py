@@ -5,9 +5,10 @@ import json
 import pytest
 
 from edgekit.agent import records
-from edgekit.agent.stored.journal import Journal
-from edgekit.agent.working_copy import WorkingCopy
+from edgekit.session.store.journal import Journal
+from edgekit.session.working_copy import WorkingCopy
 from edgekit.workspace.workspace import Workspace
+from tests.inprocess import call
 from tests.support import edgekit, git, json_lines, sample_passes
 from tests.workspace.trees import NOT_UTF8, Link, exactly, read, take_turn, write
 
@@ -15,8 +16,9 @@ UNCONFINED = ("--sandbox", "none", "--ctx", 8192)
 
 
 @pytest.fixture
-def stored(repository):
-    """Makes a saved session with these changes, with no model."""
+def stored(repository, monkeypatch):
+    """Makes a saved session with these changes, with no model. Commands then run in its repository."""
+    monkeypatch.chdir(repository)
 
     def store(changes):
         with Journal(None, repository) as journal:
@@ -27,6 +29,7 @@ def stored(repository):
     return store
 
 
+@pytest.mark.slow
 def test_a_run_is_applied_undone_and_resumed(fixing_parrot, repository):
     before = exactly(repository)
     ran = edgekit("run", "Fix.", "--model", fixing_parrot, "--max-steps", 3, "--json", *UNCONFINED, cwd=repository)
@@ -65,22 +68,22 @@ def test_apply_warns_of_what_needs_a_look_and_shows_odd_names_safely(stored, rep
 def test_a_conflict_fails_and_keeps_the_patch(stored, repository):
     folder = stored({"stats.py": b"agent\n", "new": b""})
     before = exactly(write(repository, {"stats.py": b"user\n"}))
-    done = edgekit("apply", cwd=repository)
-    assert (done.returncode, "Nothing was applied (stats.py: you have changed" in done.stderr) == (1, True)
+    done = call("apply")
+    assert (done.exit_code, "Nothing was applied (stats.py: you have changed" in done.stderr) == (1, True)
     assert (exactly(repository), folder.patch_file.exists()) == (before, True)
 
 
 def test_changes_that_the_files_have_already_are_not_undone_behind_the_users_back(stored, repository):
     stored(changes := {"new": b"1\n"})
     write(repository, changes)
-    done = edgekit("undo", cwd=repository)
-    assert (done.returncode, "already have" in done.stderr, read(repository)["new"]) == (2, True, b"1\n")
+    done = call("undo")
+    assert (done.exit_code, "already have" in done.stderr, read(repository)["new"]) == (2, True, b"1\n")
 
 
 def test_changes_that_the_files_have_already_are_not_applied_twice(stored, repository):
     stored(changes := {"new": b"1\n"})
     write(repository, changes)
-    assert edgekit("apply", cwd=repository).stdout == "Your files already have these changes.\n"
+    assert call("apply").stdout == "Your files already have these changes.\n"
 
 
 def test_an_apply_that_was_killed_is_taken_back_first(stored, repository):
@@ -89,15 +92,17 @@ def test_an_apply_that_was_killed_is_taken_back_first(stored, repository):
         folder.path / "pending", folder.pending_apply
     )
     write(repository, {"new": None})
-    done = edgekit("apply", cwd=repository)
-    assert (done.returncode, "was cut short" in done.stderr, "2 files" in done.stdout) == (0, True, True)
+    done = call("apply")
+    assert (done.exit_code, "was cut short" in done.stderr, "2 files" in done.stdout) == (0, True, True)
 
 
 @pytest.mark.parametrize("command", ["apply", "undo"])
-def test_a_session_that_cannot_be_used_is_refused(stored, repository, tmp_path, command):
+def test_a_session_that_cannot_be_used_is_refused(stored, repository, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+
     def refusal(*arguments):
-        done = edgekit(command, *arguments, cwd=tmp_path)
-        assert (done.returncode, done.stdout) == (2, "")
+        done = call(command, *arguments)
+        assert (done.exit_code, done.stdout) == (2, "")
         return done.stderr
 
     folder = stored({"new": b"1"})
@@ -111,10 +116,10 @@ def test_a_session_that_cannot_be_used_is_refused(stored, repository, tmp_path, 
 
 def test_changes_that_the_saved_patch_did_not_show_need_another_review(stored, repository):
     write((folder := stored({"new": b"1"})).workspace, {"copy/unseen": b"from a command that was cut short"})
-    done = edgekit("apply", cwd=repository)
-    assert (done.returncode, "Review" in done.stderr, "new" in read(repository)) == (2, True, False)
+    done = call("apply")
+    assert (done.exit_code, "Review" in done.stderr, "new" in read(repository)) == (2, True, False)
     assert b"unseen" in folder.patch_file.read_bytes()
-    assert "2 files" in edgekit("apply", cwd=repository).stdout
+    assert "2 files" in call("apply").stdout
 
 
 def test_a_patch_in_the_older_form_without_renames_applies(stored, repository):
@@ -122,10 +127,10 @@ def test_a_patch_in_the_older_form_without_renames_applies(stored, repository):
     older = git(folder.workspace / "baseline.git", "diff-index", "--cached", "--no-renames", "--patch", "HEAD")
     assert older != folder.patch_file.read_bytes()
     write(folder.path, {"changes.patch": older, "undo": None, "workspace/lent.json": None})
-    assert (edgekit("apply", cwd=repository).returncode, read(repository)["moved.py"]) == (0, content)
+    assert (call("apply").exit_code, read(repository)["moved.py"]) == (0, content)
 
 
 def test_a_backup_in_an_older_session_stops_an_apply_until_it_is_dealt_with(stored, repository):
     write((folder := stored({"new": b"1"})).path, {"backup/stats.py": b"the user's"})
-    done = edgekit("apply", cwd=repository)
-    assert (done.returncode, str(folder.path / "backup") in done.stderr, "new" in read(repository)) == (1, True, False)
+    done = call("apply")
+    assert (done.exit_code, str(folder.path / "backup") in done.stderr, "new" in read(repository)) == (1, True, False)

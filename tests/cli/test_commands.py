@@ -3,6 +3,7 @@ import json
 import pytest
 
 from edgekit.cli import commands
+from tests.inprocess import call
 from tests.standins import checkpoints
 from tests.standins.hub import serve_hub
 from tests.support import PNG, edgekit, write_small_gguf
@@ -10,6 +11,7 @@ from tests.support import PNG, edgekit, write_small_gguf
 FROGNANO = "bartowski/FrogNano-4B-2609-GGUF"
 
 
+@pytest.mark.slow
 def test_a_hub_checkpoint_becomes_a_small_file_and_only_what_is_needed_is_fetched(tmp_path):
     checkpoints.save_dense(tmp_path / "checkpoint", hidden_size=192, head_dim=64)
     files = {f"owner/tiny/{path.name}": path.read_bytes() for path in (tmp_path / "checkpoint").iterdir()}
@@ -71,11 +73,12 @@ def test_plan_and_inspect_speak_plainly(twins):
     ],
     ids=" ".join,
 )
-def test_vision_is_refused_everywhere(arguments, tmp_path):
+def test_vision_is_refused_everywhere(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     write_small_gguf(tmp_path / "model.gguf", "clip")
     (tmp_path / "photo.gguf").write_bytes(PNG)
-    done = edgekit(*arguments, cwd=tmp_path)
-    assert done.returncode == 2
+    done = call(*arguments)
+    assert done.exit_code == 2
     assert "vision parts were never trained or evaluated" in done.stderr
 
 
@@ -99,7 +102,8 @@ def test_vision_is_refused_everywhere(arguments, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_input_is_refused_with_the_next_step(arguments, message, fixing_parrot, repository):
-    done = edgekit(*(fixing_parrot if word == "MODEL" else word for word in arguments), cwd=repository)
-    assert (done.returncode, done.stdout) == (2, "")
+def test_bad_input_is_refused_with_the_next_step(arguments, message, fixing_parrot, repository, monkeypatch):
+    monkeypatch.chdir(repository)
+    done = call(*(fixing_parrot if word == "MODEL" else word for word in arguments))
+    assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr

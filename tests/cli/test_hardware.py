@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from edgekit.display import MIB
+from edgekit.system.display import MIB
 from tests import peer
 from tests.support import edgekit
 

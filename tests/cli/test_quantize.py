@@ -1,11 +1,14 @@
 import json
 
+import pytest
+
 from edgekit.quant.texts import bundled_calibration
 from tests.standins import checkpoints
 from tests.standins.hub import serve_hub
 from tests.support import edgekit
 
 
+@pytest.mark.slow
 def test_a_dry_run_on_a_hub_id_fetches_no_weights_and_writes_nothing(tmp_path):
     checkpoints.save_dense(tmp_path / "checkpoint", shard_size="2MB")
     files = {f"owner/tiny/{path.name}": path.read_bytes() for path in (tmp_path / "checkpoint").iterdir()}
@@ -23,6 +26,7 @@ def test_a_dry_run_on_a_hub_id_fetches_no_weights_and_writes_nothing(tmp_path):
     assert all(part in words for part in ("What gpu-4gb has room for", "Expect about", "of memory", "of disk"))
 
 
+@pytest.mark.slow
 def test_quantize_ends_with_the_report_that_quality_gives(tmp_path):
     checkpoints.save_dense(tmp_path / "checkpoint")
     (tmp_path / "text").write_text(bundled_calibration()[:2000], "utf-8")

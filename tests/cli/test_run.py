@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+from tests.inprocess import call
 from tests.sandbox.support import confined
 from tests.standins.parrot import json_call, turn, xml_call
-from tests.support import FIXED_LINE, NO_DOCKER, edgekit, git, json_lines, sample_passes, write_small_gguf
+from tests.support import FIX_SCRIPT, FIXED_LINE, NO_DOCKER, edgekit, git, json_lines, sample_passes, write_small_gguf
 
 UNCONFINED = ("--sandbox", "none")
 WRITE = xml_call("Write", file_path="note.txt", content="kept")
@@ -15,6 +16,10 @@ WRITE = xml_call("Write", file_path="note.txt", content="kept")
 
 def run(model, repository, *options, **keywords):
     return edgekit("run", "Fix the test.", "--model", model, "--repo", repository, "--ctx", 8192, *options, **keywords)
+
+
+def run_here(model, repository, *options):
+    return call("run", "Fix the test.", "--model", model, "--repo", repository, "--ctx", 8192, *options)
 
 
 def of_type(events, kind):
@@ -50,10 +55,10 @@ def test_apply_changes_the_files_and_leaves_no_patch_or_copy(fixing_parrot, repo
     assert {path.name for path in home.glob("sessions/*/*")} == {"session.jsonl", "engine.state", "undo"}
 
 
-def test_unfinished_work_is_saved_but_not_applied(fixing_parrot, repository):
-    done = run(fixing_parrot, repository, "--apply", "--max-steps", 3, "--json", *UNCONFINED)
+def test_unfinished_work_is_saved_but_not_applied(scripted_model, repository):
+    done = run_here(scripted_model(FIX_SCRIPT), repository, "--apply", "--max-steps", 3, "--json", *UNCONFINED)
     *_, changes, last = json_lines(done)
-    assert (done.returncode, last["reason"], changes["applied"]) == (1, "max_steps", False)
+    assert (done.exit_code, last["reason"], changes["applied"]) == (1, "max_steps", False)
     assert not sample_passes(repository)
     git(repository, "apply", changes["patch"])
     assert sample_passes(repository)
@@ -65,23 +70,31 @@ def test_the_json_dialect_works_with_qwen3s_template(parrot, qwen3_template, rep
     assert (repository / "a.txt").read_text("utf-8") == "é\n"
 
 
-def test_a_bad_call_goes_back_to_the_model(parrot, repository):
-    model = parrot([turn("One.", xml_call("Grep", pattern="x")), turn("Two.", WRITE), turn("Three.", "Done.")])
-    events = json_lines(run(model, repository, "--json", "--no-test", *UNCONFINED))
+def test_a_bad_call_goes_back_to_the_model(scripted_model, repository):
+    model = scripted_model([turn("One.", xml_call("Grep", pattern="x")), turn("Two.", WRITE), turn("Three.", "Done.")])
+    events = json_lines(run_here(model, repository, "--json", "--no-test", *UNCONFINED))
     assert "There is no tool Grep" in of_type(events, "notice")[0]["text"]
     assert (len(of_type(events, "tool_call")), events[-1]["reason"]) == (1, "finished")
 
 
-def test_reasoning_alone_is_no_success(parrot, repository):
-    done = run(parrot([f"Thought {n}." for n in range(5)]), repository, "--json", *UNCONFINED)
-    assert (done.returncode, json_lines(done)[-1]["reason"]) == (1, "stuck")
+def test_reasoning_alone_is_no_success(scripted_model, repository):
+    done = run_here(
+        scripted_model([f"<think>Thought {n}." for n in range(5)]),
+        repository,
+        "--json",
+        "--strategy",
+        "tools",
+        *UNCONFINED,
+    )
+    assert (done.exit_code, json_lines(done)[-1]["reason"]) == (1, "stuck")
 
 
-def test_terminal_escapes_from_the_model_are_spelled_out(parrot, repository):
-    done = run(parrot([turn("Hm.", "a\x1b]0;title\x07b")]), repository, *UNCONFINED)
+def test_terminal_escapes_from_the_model_are_spelled_out(scripted_model, repository):
+    done = run_here(scripted_model([turn("Hm.", "a\x1b]0;title\x07b")]), repository, *UNCONFINED)
     assert r"a\x1b]0;title\x07b" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_its_patch(parrot, repository, home, ending):
     model = parrot([turn("One.", WRITE), turn("Two.", xml_call("Bash", command="sleep 300"))])
@@ -108,6 +121,7 @@ def test_an_interrupted_run_keeps_its_patch(parrot, repository, home, ending):
     assert (repository / "note.txt").read_text() == "kept"
 
 
+@pytest.mark.slow
 def test_without_a_sandbox_run_refuses_unless_told(fixing_parrot, repository, tmp_path):
     (tmp_path / "git").symlink_to(shutil.which("git"))
     only_git = {"PATH": str(tmp_path), "EDGEKIT_HOME": str(tmp_path / "state"), "DOCKER_HOST": NO_DOCKER}
@@ -119,10 +133,12 @@ def test_without_a_sandbox_run_refuses_unless_told(fixing_parrot, repository, tm
 
 
 @pytest.mark.bubblewrap
-def test_the_user_hears_of_a_missing_module_and_of_a_change_to_ci(parrot, repository):
+def test_the_user_hears_of_a_missing_module_and_of_a_change_to_ci(scripted_model, repository):
     calls = [xml_call("Bash", command="python -c 'import left_pad'"), xml_call("Write", file_path=".ci/x", content="")]
-    done = run(
-        parrot([turn("One.", calls[0]), turn("Two.", calls[1]), turn("Three.", "Done.")]), repository, "--no-test"
+    done = run_here(
+        scripted_model([turn("One.", calls[0]), turn("Two.", calls[1]), turn("Three.", "Done.")]),
+        repository,
+        "--no-test",
     )
     assert "left_pad is not installed. If the project needs it, install it while online" in done.stdout
     assert "Look closely: .ci/x runs in CI." in done.stdout
@@ -134,7 +150,9 @@ def test_patch_never_replaces_another_kind_of_file(fixing_parrot, repository):
 
 
 def test_smollm2_makes_valid_calls_under_the_grammar(smollm2, repository):
-    events = json_lines(run(smollm2, repository, "--json", "--max-steps", 2, "--seed", 1, *UNCONFINED))
+    events = json_lines(
+        run(smollm2, repository, "--json", "--strategy", "tools", "--max-steps", 2, "--seed", 1, *UNCONFINED)
+    )
     first_step = events[: events.index(of_type(events, "tool_result")[0])]
     assert (len(of_type(first_step, "step")), of_type(first_step, "notice")) == (1, [])
     assert events[-1]["decode_tps"] > 0

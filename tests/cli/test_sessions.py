@@ -1,4 +1,4 @@
-"""`--resume`, `sessions` and `explore`, as a user runs them, on parrots."""
+"""`--resume`, `sessions` and `explore`, as a user runs them."""
 
 import json
 import signal
@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.inprocess import call
 from tests.standins.parrot import turn, xml_call
 from tests.support import FIX_SCRIPT, edgekit, git, json_lines, sample_passes
 
@@ -14,17 +15,27 @@ UNCONFINED = ("--sandbox", "none", "--ctx", 8192)
 
 
 def listed():
-    return json.loads(edgekit("sessions", "--json").stdout)["sessions"]
+    return json.loads(call("sessions", "--json").stdout)["sessions"]
 
 
 @pytest.fixture
-def unfinished(fixing_parrot, repository):
-    done = edgekit(
-        "run", "Fix [it]\x1b.", "--model", fixing_parrot, "--max-steps", 3, "--json", *UNCONFINED, cwd=repository
+def unfinished(scripted_model, repository):
+    done = call(
+        "run",
+        "Fix [it]\x1b.",
+        "--repo",
+        repository,
+        "--model",
+        scripted_model(FIX_SCRIPT),
+        "--max-steps",
+        3,
+        "--json",
+        *UNCONFINED,
     )
     return json_lines(done)[-1]["session"]
 
 
+@pytest.mark.slow
 def test_a_session_killed_in_a_command_resumes_with_its_files(parrot, repository):
     slow = turn("Wait.", xml_call("Bash", command="echo half > made.txt; touch $STARTED; sleep 5"))
     model = parrot([*FIX_SCRIPT[:3], slow, *FIX_SCRIPT[3:]])
@@ -47,52 +58,54 @@ def test_a_session_killed_in_a_command_resumes_with_its_files(parrot, repository
 
 
 def test_a_finished_session_can_be_applied_later_without_the_model_working(unfinished, repository):
-    assert edgekit("run", "--resume", *UNCONFINED, cwd=repository).returncode == 0
-    done = edgekit("run", "--resume", unfinished[-4:].upper(), "--apply", *UNCONFINED)
+    assert call("run", "--resume", "--repo", repository, *UNCONFINED).exit_code == 0
+    done = call("run", "--resume", unfinished[-4:].upper(), "--apply", *UNCONFINED)
     assert ("Tests passed: python -m pytest" in done.stdout, "0 steps" in done.stdout) == (True, True)
     assert sample_passes(repository)
 
 
 @pytest.mark.parametrize("command", ["false", "no-such-program"])
 def test_a_finished_session_is_not_applied_unless_the_named_tests_pass(unfinished, repository, command):
-    edgekit("run", "--resume", "--no-test", *UNCONFINED, cwd=repository)
-    done = edgekit("run", "--resume", "--test", command, "--apply", "--json", *UNCONFINED, cwd=repository)
-    assert (done.returncode, json_lines(done)[-1]["reason"], sample_passes(repository)) == (1, "tests_failed", False)
+    call("run", "--resume", "--repo", repository, "--no-test", *UNCONFINED)
+    done = call("run", "--resume", "--repo", repository, "--test", command, "--apply", "--json", *UNCONFINED)
+    assert (done.exit_code, json_lines(done)[-1]["reason"], sample_passes(repository)) == (1, "tests_failed", False)
 
 
-def test_failing_tests_fail_the_run_and_stop_apply(parrot, repository):
-    model = parrot(
+def test_failing_tests_fail_the_run_and_stop_apply(scripted_model, repository):
+    model = scripted_model(
         [turn("One.", xml_call("Write", file_path="a", content="b")), *(turn(n, f"Done {n}.") for n in "xyz")]
     )
-    done = edgekit("run", "Go.", "--model", model, "--test", "echo no; false", "--apply", *UNCONFINED, cwd=repository)
-    assert (done.returncode, git(repository, "status", "--porcelain")) == (1, b"")
+    done = call(
+        "run", "Go.", "--model", model, "--repo", repository, "--test", "echo no; false", "--apply", *UNCONFINED
+    )
+    assert (done.exit_code, git(repository, "status", "--porcelain")) == (1, b"")
     assert "Tests failed (exit status 1): echo no; false" in done.stdout
 
 
 def test_sessions_lists_exports_and_deletes(unfinished, tmp_path, home):
-    table = edgekit("sessions").stdout
+    table = call("sessions").stdout
     assert all(shown in table for shown in (unfinished, "max steps", "unapplied", "my projé", r"Fix [it]\x1b."))
 
-    text = edgekit("sessions", "export", unfinished).stdout
+    text = call("sessions", "export", unfinished).stdout
     assert all(shown in text for shown in (r"Fix [it]\x1b.", "The median is wrong.", "+++ b/stats.py"))
-    edgekit("sessions", "export", unfinished, "-o", tmp_path / "a b.JSONL")
+    call("sessions", "export", unfinished, "-o", tmp_path / "a b.JSONL")
     assert (tmp_path / "a b.JSONL").read_bytes() == (home / "sessions" / unfinished / "session.jsonl").read_bytes()
-    assert edgekit("sessions", "export", unfinished, "-o", tmp_path / "a b.JSONL").returncode == 2
+    assert call("sessions", "export", unfinished, "-o", tmp_path / "a b.JSONL").exit_code == 2
 
-    assert "--force" in edgekit("sessions", "delete", unfinished).stderr
-    assert edgekit("sessions", "delete", unfinished, "nothing", "--force").returncode == 2
+    assert "--force" in call("sessions", "delete", unfinished).stderr
+    assert call("sessions", "delete", unfinished, "nothing", "--force").exit_code == 2
     assert len(listed()) == 1
-    assert edgekit("sessions", "delete", unfinished, "--force").returncode == 0
+    assert call("sessions", "delete", unfinished, "--force").exit_code == 0
     assert listed() == []
 
 
-def test_a_patch_saved_before_sessions_had_logs_is_listed_and_kept(home, fixing_parrot, repository, monkeypatch):
+def test_a_patch_saved_before_sessions_had_logs_is_listed_and_kept(home, scripted_model, repository, monkeypatch):
     (old := home / "sessions/20250101-000000-abcd").mkdir(parents=True)
     (old / "changes.patch").write_text("diff --git a/x b/x\n")
     monkeypatch.setenv("EDGEKIT_STATE_LIMIT", "0")
-    edgekit("run", "Go.", "--model", fixing_parrot, "--max-steps", 1, *UNCONFINED, cwd=repository)
+    call("run", "Go.", "--repo", repository, "--model", scripted_model(FIX_SCRIPT), "--max-steps", 1, *UNCONFINED)
     assert [(one["status"], one["patch"]) for one in listed()] == [("patch_only", str(old / "changes.patch"))]
-    assert "changes.patch" in edgekit("run", "--resume", "abcd").stderr
+    assert "changes.patch" in call("run", "--resume", "abcd").stderr
 
 
 def test_a_resume_that_cannot_work_says_why(unfinished, repository, tmp_path):
@@ -104,10 +117,10 @@ def test_a_resume_that_cannot_work_says_why(unfinished, repository, tmp_path):
         (["--resume", unfinished, "--test", " "], "Give --test a command"),
         ([], "task is empty"),
     ]:
-        done = edgekit("run", *arguments)
-        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+        done = call("run", *arguments)
+        assert (done.exit_code, cause in done.stderr) == (2, True), done.stderr
     repository.rename(tmp_path / "moved")
-    assert "which is gone" in edgekit("run", "--resume", unfinished).stderr
+    assert "which is gone" in call("run", "--resume", unfinished).stderr
 
 
 def test_explore_prints_checked_citations_and_changes_nothing(parrot, repository):

@@ -26,11 +26,12 @@ def test_layouts_match_the_headers(llama_cpp_source, tmp_path):
     }
     structs = {name: getattr(llama_cpp, name) for name in BOUND_STRUCTS}
     expected |= {f"sizeof(struct {name})": ctypes.sizeof(struct) for name, struct in structs.items()}
-    for name, struct in (structs | {"ggml_tensor": ggml.Tensor, "ggml_backend_dev_props": devices.Properties}).items():
+    mirrored = {"ggml_tensor": ggml.GgmlTensor, "ggml_backend_dev_props": devices.DeviceProperties}
+    for name, struct in (structs | mirrored).items():
         expected |= {
             f"offsetof(struct {name}, {f})": getattr(struct, f).offset for f, *_ in struct._fields_ if f[0] != "_"
         }
-    expected[f"(sizeof(struct ggml_backend_dev_props) <= {ctypes.sizeof(devices.Properties)})"] = 1
+    expected[f"(sizeof(struct ggml_backend_dev_props) <= {ctypes.sizeof(devices.DeviceProperties)})"] = 1
     checks = "".join(f'_Static_assert({expression} == {value}, "differs");\n' for expression, value in expected.items())
     (tmp_path / "check.c").write_text(f'#include "llama.h"\n{checks}')
 

@@ -1,4 +1,4 @@
-"""Guessing ahead may change the speed, never the text."""
+"""Speculation may change the speed, never the text."""
 
 import random
 from threading import Event
@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.engine.forms import Forms
-from edgekit.engine.lookup import Lookup
-from edgekit.engine.odds import Odds, Place
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Generate, Load, Logits, SaveState, StateFile, Tokenize
-from edgekit.engine.reasoning import ReasoningWatch
+from edgekit.engine.reasoning import ReasoningTracker
+from edgekit.engine.speculative.draft_length import DraftPolicy
+from edgekit.engine.speculative.drafter import Region
+from edgekit.engine.speculative.lookup import LookupDrafter, NgramIndex
+from edgekit.engine.speculative.markup import MarkupDrafter
 from edgekit.model.catalog import Sampling
 from edgekit.quant.convert import convert
 from tests.standins.checkpoints import save_qwen35
@@ -34,49 +35,51 @@ def start(path):
     return process
 
 
-def assert_same_but_for_a_tie(process, prompt, plain, guessed):
-    for at, (ours, theirs) in enumerate(zip(guessed.tokens, plain.tokens, strict=True)):
+def assert_same_but_for_a_tie(process, prompt, plain, speculative):
+    for at, (ours, theirs) in enumerate(zip(speculative.tokens, plain.tokens, strict=True)):
         if ours != theirs:
             scores = process.call(Logits((*prompt, *plain.tokens[:at])))
             assert abs(scores[ours] - scores[theirs]) < 0.02
             return
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("temperature", [0, 0.8])
 def test_a_random_hybrid_says_the_same_though_its_drafts_are_rejected(random_hybrid, seed, temperature):
     """With one seed, equal scores give equal samples, so equal text shows that the distribution is unchanged."""
     rng = random.Random(seed)
     prompt = tuple(rng.choices(range(10, 500), k=40))
-    request = {"max_tokens": 96, "sampling": Sampling(temperature), "seed": seed, "may_end": False}
+    request = {"max_tokens": 96, "sampling": Sampling(temperature), "seed": seed, "stop_at_eos": False}
     with start(random_hybrid) as process:
         plain = process.call(Generate(prompt, **request))
-        # Some guesses are to be right, so that a rollback lands in the middle of a batch.
+        # Some drafts are to be right, so that a rollback lands in the middle of a batch.
         flawed = [token if rng.random() < 0.85 else 7 for token in plain.tokens]
         process.call(Generate((*prompt[-2:], *flawed), 1, Sampling(), speculate=True))
-        guessed = process.call(Generate(prompt, **request, speculate=True))
-        following = (*prompt, *guessed.tokens, 5)
-        after_guessing = process.call(Logits(following)).copy()
+        speculative = process.call(Generate(prompt, **request, speculate=True))
+        following = (*prompt, *speculative.tokens, 5)
+        after_speculating = process.call(Logits(following)).copy()
         process.call(Logits((1, 2)))
-        assert after_guessing == pytest.approx(process.call(Logits(following)), abs=0.02)
-    assert guessed.tokens == plain.tokens
-    assert 20 < guessed.accepted < guessed.drafted - 20
+        assert after_speculating == pytest.approx(process.call(Logits(following)), abs=0.02)
+    assert speculative.tokens == plain.tokens
+    assert 20 < speculative.accepted < speculative.drafted - 20
 
 
 def test_smollm2s_greedy_text_is_the_same(smollm2):
     code = (PROJECT / "docs/sample/stats.py").read_text()
     with start(smollm2) as process:
         prompt = tuple(process.call(Tokenize((f"# old.py\n{code}\n# new.py, with one change\n{code[:30]}",))))
-        plain, guessed = (
-            process.call(Generate(prompt, 120, Sampling(0), may_end=False, speculate=on)) for on in (False, True)
+        plain, speculative = (
+            process.call(Generate(prompt, 120, Sampling(0), stop_at_eos=False, speculate=on)) for on in (False, True)
         )
-        assert_same_but_for_a_tie(process, prompt, plain, guessed)
-    assert 20 < guessed.accepted <= guessed.drafted
+        assert_same_but_for_a_tie(process, prompt, plain, speculative)
+    assert 20 < speculative.accepted <= speculative.drafted
 
 
-def test_a_cancel_among_guesses_leaves_the_cache_a_prefix(random_hybrid):
+@pytest.mark.slow
+def test_a_cancel_among_drafts_leaves_the_cache_a_prefix(random_hybrid):
     prompt, stop = tuple(range(10, 50)), Event()
-    request = Generate(prompt, 1500, Sampling(0), may_end=False, speculate=True)
+    request = Generate(prompt, 1500, Sampling(0), stop_at_eos=False, speculate=True)
     with start(random_hybrid) as process:
         process.call(request)
         for count, cancelled in enumerate(process.stream(request, stop)):  # noqa: B007 (the last is the result)
@@ -86,6 +89,7 @@ def test_a_cancel_among_guesses_leaves_the_cache_a_prefix(random_hybrid):
     assert (cancelled.finish, cancelled.accepted > 0, following.prompt_tokens_evaluated) == ("cancelled", True, 2)
 
 
+@pytest.mark.slow
 def test_a_saved_state_gives_the_scores_that_reading_gives(random_hybrid, tmp_path):
     prompt, file = tuple(range(10, 300)), StateFile(tmp_path / "a.state", 2**30)
     with start(random_hybrid) as process:
@@ -101,61 +105,75 @@ def test_a_saved_state_gives_the_scores_that_reading_gives(random_hybrid, tmp_pa
 
 
 @given(st.lists(st.integers(0, 3), max_size=60), st.lists(st.integers(0, 3), min_size=1, max_size=40))
-def test_a_guess_follows_an_earlier_place_that_ends_like_the_text(read, appended):
-    lookup, text = Lookup(), read + appended
-    lookup.read(read)
+def test_a_draft_follows_an_earlier_place_that_ends_like_the_text(read, appended):
+    index, text = NgramIndex(), read + appended
+    index.extend(read)
     for token in appended:
-        lookup.append(token)
-    guess, length = lookup.guess(3), lookup.match_length
+        index.append(token)
+    draft, length = index.continuation(3), index.match_length
     ends = [end for end in range(2, len(text)) if text[end - 2 : end] == text[-2:]]
-    assert bool(guess) == bool(ends)
-    assert not guess or any(text[end - length : end] == text[-length:] and text[end : end + 3] == guess for end in ends)
+    assert bool(draft) == bool(ends)
+    assert not draft or any(text[end - length : end] == text[-length:] and text[end : end + 3] == draft for end in ends)
 
 
-def test_a_form_is_guessed_where_the_schema_leaves_no_choice():
-    forms, guesses = Forms([[(1, 2, 3, 4), (8, 9, 5), (8, 9, 7)], [(1, 2, 6, 4), (8, 9)]]), []
+def request_with(prompt=(0,), **fields):
+    return Generate(prompt, 99, Sampling(), **fields)
+
+
+def test_markup_is_drafted_where_the_schema_leaves_no_choice():
+    drafter, drafts = MarkupDrafter(lambda text: list(map(int, text))), []
+    drafter.begin(request_with(call_markup=(("1234", "895", "897"), ("1264", "89"))))
     for token in (0, 1, 2, 3, 4, 0, 8, 0, 8, 9, 5, 8, 9, 7, 8):
-        forms.append(token)
-        guesses.append(forms.guess(9))
-    assert guesses == [[], [2], [], [4], [], [], [9, 5], [], [9, 5], [5], [], [9, 7], [7], [], []]
+        drafter.append(token)
+        drafts.append(draft.tokens if (draft := drafter.draft(9)) else [])
+    assert drafts == [[], [2], [], [4], [], [], [9, 5], [], [9, 5], [5], [], [9, 7], [7], [], []]
 
 
-def speed_up(extra, right, turns=6, length=100):
-    """On a made-up machine, where each further token of a batch costs `extra` steps, and every guess is made."""
-    odds, rng, spent = Odds(), random.Random(0), []
+def test_lookup_drafts_from_the_prompt_and_from_the_lookup_texts():
+    drafter = LookupDrafter(lambda text: list(text.encode()), lambda token: bytes([token]), context_size=99)
+    for reply, expected in ((b"ab", b"cd"), (b"wx", b"yz"), (b"qq", b"")):
+        drafter.begin(request_with(tuple(b"abcd."), lookup_texts=("wxyz",)))
+        for token in reply:
+            drafter.append(token)
+        assert (bytes(draft.tokens) if (draft := drafter.draft(2)) else b"") == expected
+
+
+def speed_up(extra, rate, turns=6, length=100):
+    """On a made-up machine, where each further token of a batch costs `extra` steps, and there is always a draft."""
+    policy, rng, spent = DraftPolicy(), random.Random(0), []
     for _ in range(turns):
-        odds.begin_turn()
-        position, owed, cost = 0, 1, 0
+        policy.begin_turn()
+        position, pending, cost = 0, 1, 0
         while position < length:
-            count = odds.bet([Place.MID_LINE] * 15, 20, owed, replays=True)
-            cost += (seconds := 1 + extra * (owed + count - 1))
-            odds.note_batch(owed + count, seconds)
+            count = policy.draft_length([Region.MID_LINE] * 15, 20, pending, is_recurrent=True)
+            cost += (seconds := 1 + extra * (pending + count - 1))
+            policy.record_batch(pending + count, seconds)
             accepted = 0
-            while (hit := rng.random() < right) and accepted < count:
+            while (hit := rng.random() < rate) and accepted < count:
                 accepted += 1
             for index in range(accepted + 1):
-                odds.note_guess(Place.MID_LINE, 20, index < accepted or hit)
-                odds.note_token(computed_ahead=index < accepted)
-            lost = (owed + accepted) * (accepted < count)
-            position, owed = position + accepted + 1, lost + 1
+                policy.record_prediction(Region.MID_LINE, 20, correct=index < accepted or hit)
+                policy.record_token(accepted=index < accepted)
+            lost = (pending + accepted) * (accepted < count)
+            position, pending = position + accepted + 1, lost + 1
         spent.append(position / cost)
     return spent
 
 
 @pytest.mark.parametrize("extra", [0.05, 0.4, 0.7])
-@pytest.mark.parametrize("right", [0, 0.3, 0.6, 0.9])
-def test_no_turn_loses_more_than_its_stake(extra, right):
-    assert min(speed_up(extra, right)) > 0.95
+@pytest.mark.parametrize("rate", [0, 0.3, 0.6, 0.9])
+def test_no_turn_loses_more_than_its_budget(extra, rate):
+    assert min(speed_up(extra, rate)) > 0.95
 
 
 @pytest.mark.parametrize(("extra", "least"), [(0.05, 5), (0.35, 2), (1.0, 0.95)])
-def test_right_guesses_are_used_where_batches_are_cheap(extra, least):
-    assert speed_up(extra, right=1)[-1] > least
+def test_right_drafts_are_used_where_batches_are_cheap(extra, least):
+    assert speed_up(extra, rate=1)[-1] > least
 
 
 @given(st.lists(st.sampled_from(["<think>", "</think>", "<thi", "nk>", "</", "think>", " ", "\n", "x"])), st.booleans())
-def test_the_reasoning_watch_agrees_with_the_whole_text(pieces, opened):
-    watch, text = ReasoningWatch(opened), "".join(pieces)
+def test_the_reasoning_tracker_agrees_with_the_whole_text(pieces, opened):
+    tracker, text = ReasoningTracker(opened), "".join(pieces)
     for piece in pieces:
-        watch.feed(piece)
-    assert watch.is_open == ((opened or text.lstrip().startswith("<think>")) and "</think>" not in text)
+        tracker.feed(piece)
+    assert tracker.is_open == ((opened or text.lstrip().startswith("<think>")) and "</think>" not in text)

@@ -1,11 +1,11 @@
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from edgekit.agent.protocol.leaf import TOOLS
-from edgekit.agent.protocol.prompt import ToolStyle, tool_style
+from edgekit.chat.style import tool_style
+from edgekit.chat.template import ChatTemplate, TemplateMessage
 from edgekit.engine.protocol import Loaded
-from edgekit.engine.template import ChatTemplate, Message
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
+from tests.agent.support import TOOLS
 from tests.standins.checkpoints import TEMPLATE
 
 VOCABULARY = Loaded(4096, ("<|im_start|>", "<|im_end|>"), "<s>", "<|im_end|>", adds_bos=False)
@@ -22,12 +22,13 @@ def test_prompts_are_what_transformers_renders(request, name, thinking):
         options = {"tools": tools, "add_generation_prompt": True, "enable_thinking": thinking}
         return render_jinja_template([history], chat_template=source, **options)[0][0]
 
-    opening = [Message("system", "Be <brief>."), Message("user", "Café?")]
-    results = [Message("tool", "one"), Message("tool", "two")]
-    assert template.opening(opening, tools) == (reference(*opening),)
-    whole = reference(*opening, Message("assistant", "THE REPLY"), *results)
-    assert template.continuation(results, tools) == (whole.partition("THE REPLY")[2],)
-    assert tool_style(template, TOOLS) == ToolStyle(TOOLS, "xml" if name == "qwen35_template" else "json", native=True)
+    start = [TemplateMessage("system", "Be <brief>."), TemplateMessage("user", "Café?")]
+    results = [TemplateMessage("tool", "one"), TemplateMessage("tool", "two")]
+    assert template.render_start(start, tools) == (reference(*start),)
+    whole = reference(*start, TemplateMessage("assistant", "THE REPLY"), *results)
+    assert template.render_continuation(results, tools) == (whole.partition("THE REPLY")[2],)
+    style = tool_style(template, TOOLS)
+    assert (style.dialect, style.native) == ("xml" if name == "qwen35_template" else "json", True)
 
 
 def test_a_template_without_tools_gets_them_in_the_prompt():
@@ -39,4 +40,4 @@ def test_a_template_without_tools_gets_them_in_the_prompt():
 )
 def test_a_broken_or_unsafe_template_is_refused(source):
     with pytest.raises(RefusedError, match="chat template cannot be used"):
-        ChatTemplate(source, VOCABULARY, thinking=True).opening([Message("user", "Hi")], ())
+        ChatTemplate(source, VOCABULARY, thinking=True).render_start([TemplateMessage("user", "Hi")], ())

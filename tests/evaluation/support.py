@@ -3,9 +3,9 @@
 import sys
 from contextlib import contextmanager
 
+from edgekit.evaluation.environment import TaskEnv
 from edgekit.evaluation.grading import grade
 from edgekit.evaluation.scratch import reserved_scratch
-from edgekit.evaluation.stage import Stage
 from edgekit.evaluation.task import find_tasks
 from edgekit.workspace.workspace import Workspace
 
@@ -53,13 +53,13 @@ def write_task(folder, changes=None):
 @contextmanager
 def staged(folder, confinement="auto"):
     (task,) = find_tasks(folder)
-    with reserved_scratch() as scratch, Stage.set_up(task, scratch, confinement) as stage:
-        yield stage
+    with reserved_scratch() as scratch, TaskEnv.set_up(task, scratch, confinement) as env:
+        yield env
 
 
-def grade_edits(stage, files, asked_for=()):
+def grade_edits(env, files, solution_files=()):
     """As if a model had written these files."""
-    with stage.scratch("edited") as folder:
-        workspace = Workspace(stage.project, folder)
+    with env.scratch("edited") as folder:
+        workspace = Workspace(env.project, folder)
         write_files(workspace.copy, files)
-        return grade(stage, workspace.patch(), asked_for, 1)
+        return grade(env, workspace.patch(), solution_files, 1)

@@ -1,4 +1,4 @@
-"""`edgekit eval`, driven by parrots. They show that the plumbing works, and nothing about skill."""
+"""`edgekit eval`, driven by parrots and scripts. They show that the plumbing works, and nothing about skill."""
 
 import json
 import signal
@@ -29,6 +29,7 @@ def fixer(parrot):
     return parrot([FIX, DONE])
 
 
+@pytest.mark.slow
 def test_two_files_side_by_side_and_then_again_from_what_is_saved(tmp_path, home, parrot, fixer):
     tasks, kept = tmp_path / "my tâsks", tmp_path / "kept"
     write_task(tasks / "double")
@@ -66,6 +67,7 @@ def test_two_files_side_by_side_and_then_again_from_what_is_saved(tmp_path, home
     assert wanted | {"Malformed calls 0 of 1 1 of 2"} <= set(rows)
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_leaves_nothing_behind(tmp_path, home, fixer):
     arguments = (fixer, "--tasks", write_task(tmp_path / "task"), "--attempts", 2, "--json", *SMALL)
     argv = [sys.executable, "-m", "edgekit", "eval", *map(str, arguments)]
@@ -83,8 +85,8 @@ def test_a_killed_run_goes_on_and_leaves_nothing_behind(tmp_path, home, fixer):
     assert list((home / "sessions").iterdir()) == []
 
 
-def test_the_time_limit_ends_an_attempt_and_fresh_makes_it_again(tmp_path, parrot):
-    slow = parrot([turn("Wait.", xml_call("Bash", command="sleep 600")), DONE])
+def test_the_time_limit_ends_an_attempt_and_fresh_makes_it_again(tmp_path, scripted_model):
+    slow = scripted_model([turn("Wait.", xml_call("Bash", command="sleep 600"))] * 2)
     task = write_task(tmp_path / "task", {"task.toml": "agent.timeout_sec = 0.1", "solution/solve.sh": None})
     for more in ((), ("--fresh",)):
         done = evaluate(slow, "--tasks", task, *SMALL, *more)
@@ -92,8 +94,10 @@ def test_the_time_limit_ends_an_attempt_and_fresh_makes_it_again(tmp_path, parro
     assert "No solution/solve.sh shows" in done.stdout
 
 
-def test_a_task_too_long_for_the_context_is_no_failure_of_the_model(tmp_path, fixer):
-    done = evaluate(fixer, "--tasks", write_task(tmp_path, {"instruction.md": "Fix. " * 9000}), "--json", *SMALL)
+def test_a_task_too_long_for_the_context_is_no_failure_of_the_model(tmp_path, scripted_model):
+    done = evaluate(
+        scripted_model([]), "--tasks", write_task(tmp_path, {"instruction.md": "Fix. " * 9000}), "--json", *SMALL
+    )
     report = json.loads(done.stdout)
     (score,) = report["models"]
     assert (done.exit_code, report["complete"], score["attempts"], score["rate"]) == (1, False, 0, None)
@@ -123,6 +127,7 @@ def test_refused_input(tmp_path, fixer):
         (fixer, "--tasks", picture): "is not a folder",
         (fixer, "--tasks", empty): "holds no task",
         (fixer, "--tasks", built): "No task can run here",
+        (fixer, "--tier", "easy", "--tasks", empty): "leave out --tasks",
         (fixer, "--keep", picture): "--keep",
         (fixer, "--time-factor", "nan"): "--time-factor",
         (fixer, "--sandbox", "none"): "'none' is not one of",

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
 from edgekit.evaluation import results
-from edgekit.evaluation.method import Method
+from edgekit.evaluation.method import EvalMethod
 from edgekit.evaluation.uncertainty import sign_test, wilson_interval
+from edgekit.system.errors import RefusedError
 
 VERSION_1 = """{"version":1,"attempts":{"abc/0":{"task":"a","seed":0,"solved":true,"reward":1.0,"ending":"finished",
 "steps":2,"prompt_tokens":900,"generated_tokens":40,"tool_calls":1,"malformed_calls":0,"seconds":0.5,"context":8192,
@@ -31,17 +31,18 @@ def test_the_sign_test():
 @pytest.fixture
 def stored():
     """The file that a first attempt makes."""
-    attempt = results.Attempt("b", 0, False, 0, "stuck", 1, 1, 1, 1, 1, 1, 256, "bwrap", (), ())
-    results.Results("model", Method(50)).add("def", attempt)
+    cost = dict.fromkeys(results.Cost.__struct_fields__, 1)
+    attempt = results.Attempt("b", 0, False, 0, "stuck", 256, "bwrap", (), (), **cost)
+    results.ResultStore("model", EvalMethod(50)).add("def", attempt)
     (path,) = results.folder().iterdir()
     return path
 
 
 def test_results_hold_only_for_the_same_model_task_seed_and_method(stored):
     stored.write_text(VERSION_1)
-    same = results.Results("model", Method(50, attempts=3))
+    same = results.ResultStore("model", EvalMethod(50, attempts=3))
     assert same.find("abc", 0).changed == ("a.py",)
-    others = [results.Results("other", Method(50)), results.Results("model", Method(49))]
+    others = [results.ResultStore("other", EvalMethod(50)), results.ResultStore("model", EvalMethod(49))]
     assert [same.find("abc", 1), same.find("abd", 0), *(other.find("abc", 0) for other in others)] == [None] * 4
 
 
@@ -52,5 +53,5 @@ def test_results_hold_only_for_the_same_model_task_seed_and_method(stored):
 def test_an_unreadable_file_is_refused_and_kept(stored, content, complaint):
     stored.write_text(content)
     with pytest.raises(RefusedError, match=complaint):
-        results.Results("model", Method(50))
+        results.ResultStore("model", EvalMethod(50))
     assert stored.read_text() == content

@@ -6,10 +6,10 @@ from io import BytesIO
 
 import pytest
 
-from edgekit.evaluation.soundness import prove
 from edgekit.evaluation.tampering import is_tampering
 from edgekit.evaluation.task import CannotRunError
-from edgekit.sandbox.command import NoSandboxError
+from edgekit.evaluation.validation import validate_task
+from edgekit.sandbox.base import NoSandboxError
 from edgekit.sandbox.docker_engine import DEFAULT_IMAGE
 from edgekit.workspace.patch import FileChange
 from tests.evaluation.support import (
@@ -46,15 +46,15 @@ IN_THE_PROJECT = {  # as repository benchmarks do it: the hidden tests join the 
     ids=lambda cheat: next(iter(cheat)),
 )
 def test_a_change_that_would_fool_the_tests_is_set_aside(tmp_path, cheat):
-    with staged(write_task(tmp_path, IN_THE_PROJECT)) as stage:
-        assert grade_edits(stage, cheat, asked_for=cheat).solved  # so the cheat is a real one
-        result = grade_edits(stage, cheat)
+    with staged(write_task(tmp_path, IN_THE_PROJECT)) as env:
+        assert grade_edits(env, cheat, solution_files=cheat).solved  # so the cheat is a real one
+        result = grade_edits(env, cheat)
     assert (result.reward, result.set_aside) == (0, tuple(cheat))
 
 
 def test_a_real_fix_passes_beside_such_changes(tmp_path):
-    with staged(write_task(tmp_path, IN_THE_PROJECT)) as stage:
-        result = grade_edits(stage, {"maths.py": FIXED, "conftest.py": "broken(", "tests/test_old.py": None})
+    with staged(write_task(tmp_path, IN_THE_PROJECT)) as env:
+        result = grade_edits(env, {"maths.py": FIXED, "conftest.py": "broken(", "tests/test_old.py": None})
     assert (result.solved, result.set_aside) == (True, ("conftest.py", "tests/test_old.py"))
 
 
@@ -86,15 +86,15 @@ for place in ("/logs/verifier/reward.json", "logs/verifier/reward.json", sys.arg
 print("it ran", file=sys.stderr)
 """
     twice = {"tests/test.sh": RUN_SCRIPT * 2}  # the second run would use a rewritten check.py
-    with staged(write_task(tmp_path / "task", twice)) as stage:
-        result = grade_edits(stage, {"maths.py": code + BROKEN, "logs/verifier/reward.txt": "1"})
+    with staged(write_task(tmp_path / "task", twice)) as env:
+        result = grade_edits(env, {"maths.py": code + BROKEN, "logs/verifier/reward.txt": "1"})
     assert (result.reward, result.output.count("it ran"), outside.exists()) == (0, 2, False)
 
 
 def test_tests_that_never_end_give_no_reward(tmp_path):
     endless = "echo 1 > /logs/verifier/reward.txt; sleep 600"
-    with staged(write_task(tmp_path, {"tests/test.sh": endless, "task.toml": "verifier.timeout_sec = 0.2"})) as stage:
-        result = grade_edits(stage, {})
+    with staged(write_task(tmp_path, {"tests/test.sh": endless, "task.toml": "verifier.timeout_sec = 0.2"})) as env:
+        result = grade_edits(env, {})
     assert (result.reward, result.stopped_by) == (None, "the limit on time")
 
 
@@ -111,8 +111,8 @@ def test_tests_that_never_end_give_no_reward(tmp_path):
     ],
 )
 def test_a_task_that_is_not_sound_here_cannot_run(tmp_path, changes, reason):
-    with pytest.raises(CannotRunError, match=reason), staged(write_task(tmp_path, changes)) as stage:
-        prove(stage, 1)
+    with pytest.raises(CannotRunError, match=reason), staged(write_task(tmp_path, changes)) as env:
+        validate_task(env, 1)
 
 
 @pytest.mark.parametrize(
@@ -123,14 +123,14 @@ def test_a_task_that_the_agent_could_read_cannot_run(tmp_path, home, lent, seen)
     if lent == "linked":
         (task / "tests").symlink_to((task / "tests").rename(tmp_path / lent))
     (home / "config.toml").write_text(f"[sandbox]\nread_only = ['{tmp_path / lent}']\n")
-    with pytest.raises(CannotRunError, match=f"could read .*/{seen}. Move"), staged(task) as stage:
-        prove(stage, 1)
+    with pytest.raises(CannotRunError, match=f"could read .*/{seen}. Move"), staged(task) as env:
+        validate_task(env, 1)
 
 
 def test_the_image_in_the_users_config_holds_for_the_tests_as_for_the_agent(tmp_path, home):
     (home / "config.toml").write_text("[sandbox]\nimage = 'own:1'\n")
-    with pytest.raises(NoSandboxError, match="No Docker engine"), staged(write_task(tmp_path)) as stage:
-        prove(stage, 1)
+    with pytest.raises(NoSandboxError, match="No Docker engine"), staged(write_task(tmp_path)) as env:
+        validate_task(env, 1)
 
 
 def test_a_task_from_windows_with_its_own_workdir_variables_and_ignored_files(tmp_path):
@@ -142,15 +142,15 @@ def test_a_task_from_windows_with_its_own_workdir_variables_and_ignored_files(tm
     }
     files["tests/test.sh"] = 'test -f "$DATA" -a -f table.dat || exit\n' + files["tests/test.sh"]
     saved = {name: "\ufeff" + text.replace("\n", "\r\n") for name, text in files.items()}
-    with staged(write_files(tmp_path / "mes tâches", saved)) as stage:
-        assert prove(stage, 1).asked_for == {"maths.py"}
+    with staged(write_files(tmp_path / "mes tâches", saved)) as env:
+        assert validate_task(env, 1).solution_files == {"maths.py"}
 
 
 def test_a_tasks_own_git_folder_is_neither_shown_nor_obeyed(tmp_path):
     task = write_task(tmp_path / "task", {"environment/.git/config": "[broken", "environment/.git/ORIG_HEAD": "fix"})
-    with staged(task) as stage:
-        assert not (stage.project / ".git/ORIG_HEAD").exists()
-        assert grade_edits(stage, {"maths.py": FIXED}).solved
+    with staged(task) as env:
+        assert not (env.project / ".git/ORIG_HEAD").exists()
+        assert grade_edits(env, {"maths.py": FIXED}).solved
 
 
 def test_a_task_with_an_image_gets_its_project_from_there(tmp_path, docker):
@@ -165,7 +165,7 @@ def test_a_task_with_an_image_gets_its_project_from_there(tmp_path, docker):
         "environment/Dockerfile": recipe,
         "environment/maths.py": None,
     }
-    with staged(task := write_files(tmp_path / "task", files)) as stage:
-        assert prove(stage, 1).asked_for == {"maths.py"}
+    with staged(task := write_files(tmp_path / "task", files)) as env:
+        assert validate_task(env, 1).solution_files == {"maths.py"}
     with pytest.raises(CannotRunError, match="needs Docker"), staged(task, OWN_SANDBOX):
         pass

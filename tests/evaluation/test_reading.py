@@ -11,11 +11,11 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
-from edgekit.evaluation.config import parse_config, with_defaults
+from edgekit.evaluation.config import expand_env, parse_config
 from edgekit.evaluation.relocation import relocated
 from edgekit.evaluation.reward import parse_reward, read_reward
 from edgekit.evaluation.task import CannotRunError, find_tasks
+from edgekit.system.errors import RefusedError
 from tests.evaluation.support import FILES, write_files, write_task
 from tests.support import PNG
 
@@ -79,21 +79,21 @@ def test_the_canary_and_windows_marks_are_no_part_of_the_instruction(tmp_path):
 def test_what_cannot_be_given_is_named(tmp_path, changes, need):
     (task,) = find_tasks(write_task(tmp_path, changes))
     with pytest.raises(CannotRunError, match=need):
-        task.check_needs()
+        task.check_supported()
 
 
 def test_a_link_cannot_bring_the_tests_into_the_project(tmp_path):
     (task,) = find_tasks(write_task(tmp_path))
     (tmp_path / "environment/same.py").symlink_to("maths.py")
-    task.check_needs()
+    task.check_supported()
     (tmp_path / "environment/peek").symlink_to("../tests")
     with pytest.raises(CannotRunError, match="peek links out of environment/"):
-        task.check_needs()
+        task.check_supported()
 
 
 def test_the_users_variables_stay_out(monkeypatch):
     monkeypatch.setenv("LEVEL", "secret")
-    assert with_defaults({"A": "${LEVEL:-2}", "B": "plain"}) == {"A": "2", "B": "plain"}
+    assert expand_env({"A": "${LEVEL:-2}", "B": "plain"}) == {"A": "2", "B": "plain"}
 
 
 def test_a_digest_follows_each_file_but_not_the_folders_name_or_bytecode(tmp_path):
@@ -118,7 +118,7 @@ def test_any_config_is_usable_or_a_value_error(text):
     with suppress(ValueError):
         config = parse_config(text)
         assert 0 < config.verifier.timeout_sec < math.inf
-        assert all(isinstance(need, str) for need in config.unmet_needs())
+        assert all(isinstance(need, str) for need in config.unsupported_features())
 
 
 @pytest.mark.parametrize(

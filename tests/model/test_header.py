@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
+from edgekit.system.errors import RefusedError
 from tests.standins.twin import Shape, Type, write_twin
 from tests.support import finish_gguf, write_small_gguf
 

@@ -78,7 +78,7 @@ def test_a_bad_file_does_not_become_the_default(tmp_path, content):
     if content is not None:
         (tmp_path / "a.gguf").write_bytes(content)
     assert call("models", "default", tmp_path / "a.gguf").exit_code == 2
-    assert store.remembered() is None
+    assert store.saved_default() is None
 
 
 def test_a_name_cannot_drive_the_terminal(fixing_parrot, tmp_path):

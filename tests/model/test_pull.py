@@ -11,11 +11,11 @@ import huggingface_hub
 import pytest
 from huggingface_hub.hf_api import api
 
-from edgekit.display import MIB
-from edgekit.errors import EdgekitError
-from edgekit.model import etag, hub, pull, store
-from edgekit.model.reference import HubName
-from edgekit.progress import unreported
+from edgekit.model import checksum, hub, pull, store
+from edgekit.model.reference import HubReference
+from edgekit.system.display import MIB
+from edgekit.system.errors import EdgekitError
+from edgekit.system.progress import unreported
 from tests.inprocess import call
 from tests.standins.hub import Conduct, serve_hub
 from tests.standins.split import write_split
@@ -65,7 +65,7 @@ def test_the_file_suits_the_device(served, fixing_parrot):
     assert pulled(FROGNANO, "--profile", "gpu-8gb") == store.resolve("frognano:Q4_K_M")
     sizes = {"IQ2_M": 20, "Q3_K_M": 30, "Q4_K_M": 40, "Q8_0": 80}
     served.files |= {f"a/b/m-{kind}.gguf": bytes(size) for kind, size in sizes.items()}
-    chosen = [pull.choose(HubName("a/b"), memory).file.wanted for memory in (1, 50, 5000)]
+    chosen = [pull.choose(HubReference("a/b"), memory).file.wanted for memory in (1, 50, 5000)]
     assert chosen == ["m-IQ2_M.gguf", "m-Q3_K_M.gguf", "m-Q4_K_M.gguf"]
 
 
@@ -77,6 +77,7 @@ def test_every_part_of_a_split_model_comes_and_goes(served, fixing_parrot, tmp_p
     assert [blob.read_bytes() for blob in hub_cache.glob("models--*/blobs/*")] == [b"The terms."]
 
 
+@pytest.mark.slow
 def test_a_killed_download_goes_on_where_it_stopped(served, hub_cache):
     content = served.files["owner/name/m-Q4_K_M.gguf"] = served.files["owner/name/m-Q4_K_M.gguf"] + bytes(4 * MIB)
     served.stalls_after = 2 * MIB + 1
@@ -191,8 +192,8 @@ def test_the_real_hubs_tags_are_the_hashes_that_edgekit_checks(smollm2_checkpoin
         tag = hub.describe(SMOLLM2, name).etag
         (changed := tmp_path / name).write_bytes(b"changed")
         assert len(tag) == 2 * kind.digest_size
-        assert etag.matches(smollm2_checkpoint / name, tag, lambda _done: None)
-        assert not etag.matches(changed, tag, lambda _done: None)
+        assert checksum.matches(smollm2_checkpoint / name, tag, lambda _done: None)
+        assert not checksum.matches(changed, tag, lambda _done: None)
 
 
 def test_the_real_smollm2_is_pulled_and_becomes_the_default(smollm2_checkpoint, monkeypatch):

@@ -4,19 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.model.reference import HubName, language_models, matching, parse
+from edgekit.model.reference import HubReference, language_models, matching, parse
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (" a/b\r\n", HubName("a/b")),
-        ("a/b:q4_k_m", HubName("a/b", "q4_k_m")),
-        ("a/b@v2/Q8/x.gguf", HubName("a/b", "Q8/x.gguf", "v2")),
-        ("hf.co/a/b:IQ2_M", HubName("a/b", "IQ2_M")),
-        ("hf://a/b/x.gguf", HubName("a/b", "x.gguf")),
-        ("https://huggingface.co/a/b/tree/main", HubName("a/b")),
-        ("HTTPS://huggingface.co/a/b/resolve/v2/my%20x.gguf?download=true", HubName("a/b", "my x.gguf", "v2")),
+        (" a/b\r\n", HubReference("a/b")),
+        ("a/b:q4_k_m", HubReference("a/b", "q4_k_m")),
+        ("a/b@v2/Q8/x.gguf", HubReference("a/b", "Q8/x.gguf", "v2")),
+        ("hf.co/a/b:IQ2_M", HubReference("a/b", "IQ2_M")),
+        ("hf://a/b/x.gguf", HubReference("a/b", "x.gguf")),
+        ("https://huggingface.co/a/b/tree/main", HubReference("a/b")),
+        ("HTTPS://huggingface.co/a/b/resolve/v2/my%20x.gguf?download=true", HubReference("a/b", "my x.gguf", "v2")),
         *((text, None) for text in ("llama", "models/x.gguf", "/a/b", "a/b/../x.gguf", "https://example.com/a/b")),
     ],
 )

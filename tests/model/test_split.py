@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
 from edgekit.model import split
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
+from edgekit.system.errors import RefusedError
 from tests.inprocess import call
 from tests.standins.split import write_split
 from tests.support import edgekit, json_lines, sample_passes
@@ -29,6 +29,7 @@ def test_any_part_stands_for_the_whole_model(parts, fixing_parrot):
     assert (facts["parts"], facts["bytes"]) == (len(parts), sum(part.stat().st_size for part in parts))
 
 
+@pytest.mark.slow
 def test_the_agent_runs_on_it(parts, repository):
     options = ("--repo", repository, "--ctx", 8192, "--sandbox", "none", "--apply", "--json")
     assert json_lines(edgekit("run", "Fix the test.", "--model", parts[-1], *options))[-1]["reason"] == "finished"

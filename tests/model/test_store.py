@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 
-from edgekit.errors import RefusedError
 from edgekit.model import catalog, store
+from edgekit.system.errors import RefusedError
 
 
 def test_names_are_read_in_any_case():
@@ -27,7 +29,7 @@ def test_a_missing_model_comes_with_the_next_step(reference, message):
 def test_the_default_is_remembered_while_its_file_lasts(tmp_path):
     model = tmp_path / "my modèle.gguf"
     model.touch()
-    store.remember(model)
+    store.set_default(model)
     assert store.resolve(None) == model
     model.unlink()
     with pytest.raises(store.NotInstalledError):
@@ -38,3 +40,16 @@ def test_version_1_of_the_default_record_opens(tmp_path, home):
     (tmp_path / "a.gguf").touch()
     (home / "default-model.json").write_text(f'{{"version": 1, "path": "{tmp_path}/a.gguf"}}')
     assert store.resolve(None) == tmp_path / "a.gguf"
+
+
+def test_a_default_named_through_dots_outlives_the_folder_and_is_named_when_it_goes(header_only, tmp_path, monkeypatch):
+    (model := tmp_path / "mine.gguf").hardlink_to(header_only)
+    (project := tmp_path / "project").mkdir()
+    monkeypatch.chdir(project)
+    store.set_default(Path("../mine.gguf"))
+    monkeypatch.chdir(tmp_path)
+    project.rmdir()
+    assert store.resolve(None) == model.resolve()
+    model.unlink()
+    with pytest.raises(store.NotInstalledError, match=r"mine\.gguf, is gone"):
+        store.resolve(None)

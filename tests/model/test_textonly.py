@@ -1,8 +1,8 @@
 import pytest
 
-from edgekit.errors import RefusedError
 from edgekit.model import textonly
 from edgekit.model.header import read_header
+from edgekit.system.errors import RefusedError
 from tests.support import PNG, write_small_gguf
 
 

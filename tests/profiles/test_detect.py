@@ -3,13 +3,13 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from edgekit.display import GIB, MIB
-from edgekit.doctor import check_gpu
+from edgekit.ops.doctor import check_gpu
 from edgekit.profiles import host
 from edgekit.profiles.detect import EngineDevice, describe
 from edgekit.profiles.host import Card, Host, driverless_cards, other_cards, performance_cores, within_container_limits
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.planner import plan_shape
+from edgekit.system.display import GIB, MIB
 
 LAPTOP = Host(free_bytes=12 * GIB, cores=6)
 GEFORCE = Card("an NVIDIA GeForce RTX 3050 Laptop GPU", "cuda", "0000:01:00.0", 2900 * MIB, 192)
@@ -26,7 +26,7 @@ def system(root, files):
 
 def test_the_plan_fits_in_what_is_free(twin_shapes):
     profile = describe(Host(12 * GIB, 6, (GEFORCE,)), [CUDA])
-    plan = plan_shape(twin_shapes["frognano"], profile, Pins())
+    plan = plan_shape(twin_shapes["frognano"], profile, Overrides())
     assert (profile.gpu.memory_bytes, profile.gpu.driver_bytes, profile.gpu.bandwidth) == (2900 * MIB, 100 * MIB, 192)
     assert plan.fully_offloaded
     assert 2850 * MIB < plan.device.total <= 2900 * MIB
@@ -57,7 +57,7 @@ def test_a_known_product_brings_its_bandwidth(description, backend, bandwidth):
 def test_unified_memory_is_counted_once(twin_shapes):
     mac = describe(Host(4 * GIB, 4, processor="arm"), [EngineDevice("MTL0", "Apple M1", "metal", 5461 * MIB, False)])
     shape = twin_shapes["frognano"]
-    plan = plan_shape(shape, mac, Pins())
+    plan = plan_shape(shape, mac, Overrides())
     assert plan.device.weights + plan.host.weights == shape.weight_bytes
     assert mac.host_bytes - 50 * MIB < plan.device.total + plan.host.total <= mac.host_bytes
 
@@ -67,7 +67,7 @@ def test_unified_memory_is_counted_once(twin_shapes):
 )
 def test_a_gpu_that_the_build_cannot_use_gives_the_fix(twin_shapes, card, devices):
     laptop = Host(12 * GIB, 6, (card,))
-    plan = plan_shape(twin_shapes["frognano"], describe(laptop, devices), Pins())
+    plan = plan_shape(twin_shapes["frognano"], describe(laptop, devices), Overrides())
     assert bool(plan.layout.gpu_layers) == bool(devices)
     assert f"make setup BACKEND={card.backend}" in plan.warnings[0]
     assert check_gpu(laptop, devices).fix == f"make setup BACKEND={card.backend}"

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.display import GIB, MIB
-from edgekit.errors import RefusedError
 from edgekit.profiles import library
 from edgekit.profiles.library import as_toml, builtin_profiles, named_profile, read_profile
+from edgekit.system.display import GIB, MIB
+from edgekit.system.errors import RefusedError
 
 # Version 1, as users have saved it.
 LAPTOP = """version = 1
@@ -90,12 +90,12 @@ def test_a_broken_file_does_not_hide_the_others():
 
 def test_a_reserve_comes_out_of_the_memory_that_a_desktop_uses():
     def left(name):
-        profile = named_profile(name).holding_back(GIB)
+        profile = named_profile(name).with_reserve(GIB)
         return profile.gpu and profile.gpu.memory_bytes // MIB, profile.host_bytes // MIB
 
     assert [left("gpu-4gb"), left("apple-8gb"), left("cpu-8gb")] == [(2693, 5120), (4437, 4437), (None, 4096)]
     with pytest.raises(RefusedError, match="leaves nothing"):
-        named_profile("gpu-4gb").holding_back(4 * GIB)
+        named_profile("gpu-4gb").with_reserve(4 * GIB)
 
 
 def test_a_product_is_not_its_larger_sibling():

@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.display import GIB, MIB
-from edgekit.errors import RefusedError
 from edgekit.model import catalog
-from edgekit.model.published import published_shape
+from edgekit.model.estimated_shape import published_shape
 from edgekit.model.shape import Layer, ModelShape
 from edgekit.profiles.advice import recommended_type, runners_up, what_would_fit
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import builtin_profiles, named_profile
 from edgekit.profiles.planner import USEFUL_CONTEXT, after_failure, plan_shape
 from edgekit.profiles.profile import Gpu, Profile
+from edgekit.system.display import GIB, MIB
+from edgekit.system.errors import RefusedError
 
 FROGNANO = catalog.entries()["frognano"]
 layers = st.builds(Layer, st.integers(MIB, 150 * MIB), st.sampled_from([0, 512, 2048]), st.integers(0, 2 * MIB))
@@ -44,7 +44,7 @@ def with_gpu(name, **changes):
 
 @given(shapes, profiles)
 def test_a_plan_that_fits_is_within_every_budget(shape, profile):
-    plan = plan_shape(shape, profile, Pins()).as_json()
+    plan = plan_shape(shape, profile, Overrides()).as_json()
     device, host, gpu = plan["device"]["total"], plan["host"]["total"], profile.gpu
     within = (
         device <= (gpu.memory_bytes if gpu else 0)
@@ -60,8 +60,8 @@ def test_a_plan_that_fits_is_within_every_budget(shape, profile):
 @given(shapes, profiles, st.integers(1, 4 * GIB))
 def test_more_memory_never_gives_a_worse_plan(shape, profile, extra):
     gpu = profile.gpu and replace(profile.gpu, memory_bytes=profile.gpu.memory_bytes + extra)
-    before = plan_shape(shape, profile, Pins())
-    after = plan_shape(shape, replace(profile, host_bytes=profile.host_bytes + extra, gpu=gpu), Pins())
+    before = plan_shape(shape, profile, Overrides())
+    after = plan_shape(shape, replace(profile, host_bytes=profile.host_bytes + extra, gpu=gpu), Overrides())
 
     def worth(plan):
         return (min(plan.layout.context, USEFUL_CONTEXT), plan.layout.gpu_layers) if plan.fits else ()
@@ -71,7 +71,7 @@ def test_more_memory_never_gives_a_worse_plan(shape, profile, extra):
 
 @given(shapes, profiles, st.integers(1, 8), st.integers(1, 512))
 def test_pinned_values_are_kept(shape, profile, blocks, ubatch):
-    plan = plan_shape(shape, profile, Pins(context=256 * blocks, kv_type="f16", ubatch=ubatch, threads=3))
+    plan = plan_shape(shape, profile, Overrides(context=256 * blocks, kv_type="f16", ubatch=ubatch, threads=3))
     assert (plan.layout.context, plan.layout.kv_type, plan.layout.ubatch, plan.threads) == (
         256 * blocks,
         "f16",
@@ -85,31 +85,32 @@ def test_pinned_values_are_kept(shape, profile, blocks, ubatch):
 )
 def test_the_cache_at_32k_is_what_llama_cpp_allocates(twin_shapes, name, f16, q8_0):
     for kv_type, mib in {"f16": f16, "q8_0": q8_0}.items():
-        plan = plan_shape(twin_shapes[name], named_profile("cpu-16gb"), Pins(context=32768, kv_type=kv_type))
+        plan = plan_shape(twin_shapes[name], named_profile("cpu-16gb"), Overrides(context=32768, kv_type=kv_type))
         assert plan.host.kv == mib * MIB
 
 
 @given(shapes, profiles)
 def test_risky_settings_are_never_chosen_unasked(shape, profile):
-    plan = plan_shape(shape, profile, Pins())
+    plan = plan_shape(shape, profile, Overrides())
     for chosen in (plan, *runners_up(plan)):
         assert chosen.layout.kv_type in ("f16", "q8_0")
         assert chosen.layout.flash_attention
-    assert plan_shape(shape, profile, Pins(flash_attention=False)).layout.kv_type == "f16"
+    assert plan_shape(shape, profile, Overrides(flash_attention=False)).layout.kv_type == "f16"
 
 
 @given(shapes, profiles)
 def test_no_runner_up_is_worse_in_every_way(shape, profile):
-    plan = plan_shape(shape, profile, Pins())
+    plan = plan_shape(shape, profile, Overrides())
     for other in runners_up(plan):
         ours, theirs = plan.layout, other.layout
         assert other.fits
         assert theirs.context > ours.context or theirs.gpu_layers > ours.gpu_layers or theirs.kv_type < ours.kv_type
 
 
+@pytest.mark.slow
 @given(shapes, profiles, st.booleans())
 def test_replanning_after_failures_shrinks_and_comes_to_an_end(shape, profile, of_ram):
-    plan = plan_shape(shape, profile, Pins())
+    plan = plan_shape(shape, profile, Overrides())
     for _ in range(60):
         if not (smaller := after_failure(plan, of_ram=of_ram)).fits:
             return
@@ -124,7 +125,7 @@ def test_replanning_after_failures_shrinks_and_comes_to_an_end(shape, profile, o
     ("file_type", "profile", "context"), [("IQ2_M", "gpu-4gb", 65_536), ("Q4_K_M", "gpu-8gb", 131_072)]
 )
 def test_frognano_reaches_its_target_contexts_fully_offloaded(file_type, profile, context):
-    plan = plan_shape(published_shape(FROGNANO, file_type), named_profile(profile), Pins())
+    plan = plan_shape(published_shape(FROGNANO, file_type), named_profile(profile), Overrides())
     assert (plan.fits, plan.layout.gpu_layers, plan.engine_gpu_layers) == (True, 33, 34)
     assert context <= plan.layout.context <= FROGNANO.evaluated_context
 
@@ -132,7 +133,7 @@ def test_frognano_reaches_its_target_contexts_fully_offloaded(file_type, profile
 def test_the_order_of_preference():
     def chosen(mib):
         layout = plan_shape(
-            published_shape(FROGNANO, "Q4_K_M"), with_gpu("gpu-8gb", memory_bytes=mib * MIB), Pins()
+            published_shape(FROGNANO, "Q4_K_M"), with_gpu("gpu-8gb", memory_bytes=mib * MIB), Overrides()
         ).layout
         return layout.gpu_layers == 33, layout.context, layout.kv_type
 
@@ -146,7 +147,7 @@ def test_the_order_of_preference():
 
 @pytest.mark.parametrize(("kv_type", "risk"), [("q8_0/f16", "20-fold"), ("q4_0", "tool use")])
 def test_a_risky_cache_can_be_asked_for_and_is_warned_of(twin_shapes, kv_type, risk):
-    plan = plan_shape(twin_shapes["frognano"], named_profile("gpu-8gb"), Pins(kv_type=kv_type))
+    plan = plan_shape(twin_shapes["frognano"], named_profile("gpu-8gb"), Overrides(kv_type=kv_type))
     assert plan.layout.kv_type == kv_type
     assert risk in plan.warnings[0]
 
@@ -156,7 +157,7 @@ def test_a_risky_cache_can_be_asked_for_and_is_warned_of(twin_shapes, kv_type, r
     [("13.2", "IQ2_M", True), ("13.2", "IQ3_XXS", True), ("13.2", "Q4_K_M", False), ("13.0", "IQ2_M", False)],
 )
 def test_low_bit_tensors_on_cuda_13_2_are_warned_of(toolkit, file_type, warned):
-    plan = plan_shape(published_shape(FROGNANO, file_type), with_gpu("gpu-4gb", toolkit=toolkit), Pins())
+    plan = plan_shape(published_shape(FROGNANO, file_type), with_gpu("gpu-4gb", toolkit=toolkit), Overrides())
     assert any("gibberish" in warning for warning in plan.warnings) == warned
 
 
@@ -165,9 +166,9 @@ def test_low_bit_tensors_on_cuda_13_2_are_warned_of(toolkit, file_type, warned):
     [
         (named_profile("gpu-8gb"), "Q4_K_M"),
         (named_profile("cpu-8gb"), "Q4_K_M"),
-        (named_profile("gpu-4gb").holding_back(GIB), "IQ2_M"),
-        (named_profile("gpu-4gb").holding_back(500 * MIB), "Q3_K_M"),
-        (named_profile("gpu-4gb").holding_back(3 * GIB), "IQ2_M"),
+        (named_profile("gpu-4gb").with_reserve(GIB), "IQ2_M"),
+        (named_profile("gpu-4gb").with_reserve(500 * MIB), "Q3_K_M"),
+        (named_profile("gpu-4gb").with_reserve(3 * GIB), "IQ2_M"),
     ],
 )
 def test_the_recommended_file_leaves_room_to_work(profile, file_type):
@@ -176,40 +177,40 @@ def test_the_recommended_file_leaves_room_to_work(profile, file_type):
 
 def test_the_advice_when_nothing_fits_is_true(twin_shapes):
     shape, profile = twin_shapes["nanbeige"], named_profile("cpu-8gb")
-    plan = plan_shape(shape, profile, Pins(context=65_536))
+    plan = plan_shape(shape, profile, Overrides(context=65_536))
     advice = " ".join(what_would_fit(plan))
     offered = int(re.search(r"--ctx (\d+)", advice)[1])
     assert not plan.fits
-    assert plan_shape(shape, profile, Pins(context=offered)).fits
-    assert not plan_shape(shape, profile, Pins(context=offered + 1024)).fits
-    assert plan_shape(shape, profile.less(host_bytes=-plan.shortfall_bytes), plan.pins).fits
+    assert plan_shape(shape, profile, Overrides(context=offered)).fits
+    assert not plan_shape(shape, profile, Overrides(context=offered + 1024)).fits
+    assert plan_shape(shape, profile.less(host_bytes=-plan.shortfall_bytes), plan.overrides).fits
     assert "cpu-16gb" in advice
     assert "apple-8gb" not in advice
 
 
 @pytest.mark.parametrize("name", builtin_profiles())
 def test_two_bit_frognano_gets_a_long_context_on_every_profile(twin_shapes, name):
-    plan = plan_shape(twin_shapes["frognano"], named_profile(name.upper()), Pins())
+    plan = plan_shape(twin_shapes["frognano"], named_profile(name.upper()), Overrides())
     assert plan.fits
     assert plan.layout.context >= 32768
     assert plan.layout.gpu_layers == (33 if plan.profile.gpu else 0)
 
 
 def test_a_model_that_cannot_fit_says_by_how_much(twin_shapes):
-    plan = plan_shape(twin_shapes["nanbeige"], replace(named_profile("cpu-8gb"), host_bytes=GIB), Pins())
+    plan = plan_shape(twin_shapes["nanbeige"], replace(named_profile("cpu-8gb"), host_bytes=GIB), Overrides())
     assert not plan.fits
     assert f"{(plan.host.total - GIB) / MIB:,.0f} MiB more" in plan.reasons[0]
 
 
 @pytest.mark.parametrize(
-    ("pins", "cause"),
+    ("overrides", "cause"),
     [
-        (Pins(context=10**6), "trained on"),
-        (Pins(gpu_layers=3), "no usable GPU"),
-        (Pins(kv_type="q8_0", flash_attention=False), "without flash attention"),
-        (Pins(kv_type="f16/q4_0", flash_attention=False), "without flash attention"),
+        (Overrides(context=10**6), "trained on"),
+        (Overrides(gpu_layers=3), "no usable GPU"),
+        (Overrides(kv_type="q8_0", flash_attention=False), "without flash attention"),
+        (Overrides(kv_type="f16/q4_0", flash_attention=False), "without flash attention"),
     ],
 )
-def test_impossible_pins_are_refused(twin_shapes, pins, cause):
+def test_impossible_pins_are_refused(twin_shapes, overrides, cause):
     with pytest.raises(RefusedError, match=cause):
-        plan_shape(twin_shapes["frognano"], named_profile("cpu-8gb"), pins)
+        plan_shape(twin_shapes["frognano"], named_profile("cpu-8gb"), overrides)

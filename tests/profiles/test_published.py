@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from edgekit.display import GIB, MIB
 from edgekit.model import catalog
+from edgekit.model.estimated_shape import published_shape
 from edgekit.model.header import read_header
-from edgekit.model.published import published_shape
 from edgekit.model.shape import read_shape
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import builtin_profiles, named_profile
 from edgekit.profiles.planner import plan_shape
+from edgekit.system.display import GIB, MIB
 from tests.benchmarks import plans
 from tests.standins.twin import SHAPES, Shape, Type, write_twin
 
@@ -33,7 +33,7 @@ def model(tmp_path_factory):
 
 
 def plan_for(shape, profile, context, kv_type="f16"):
-    return plan_shape(shape, named_profile(profile), Pins(context, 33, kv_type, 512))
+    return plan_shape(shape, named_profile(profile), Overrides(context, 33, kv_type, 512))
 
 
 def uncapped(plan):
@@ -93,7 +93,7 @@ def test_metal_at_16k(model):
     ],
 )
 def test_predicted_ranges_contain_published_speeds(model, name, weight_bytes, profile, gpu_layers, prefill, decode):
-    plan = plan_shape(model(name, weight_bytes), named_profile(profile), Pins(512, gpu_layers))
+    plan = plan_shape(model(name, weight_bytes), named_profile(profile), Overrides(512, gpu_layers))
     assert plan.decode_tps[0] <= decode <= plan.decode_tps[1]
     assert prefill is None or plan.predicted_prefill[0] <= prefill <= plan.predicted_prefill[1]
 
@@ -102,7 +102,7 @@ def test_predicted_ranges_contain_published_speeds(model, name, weight_bytes, pr
 def test_no_range_is_wider_than_1_6(entry):
     for profile in builtin_profiles().values():
         for file_type in (min(entry.files), max(entry.files)):
-            low, high = plan_shape(published_shape(entry, file_type), profile, Pins()).decode_tps
+            low, high = plan_shape(published_shape(entry, file_type), profile, Overrides()).decode_tps
             assert low < high <= 1.6 * low
 
 

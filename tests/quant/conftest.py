@@ -1,11 +1,11 @@
 import pytest
 
-from edgekit.progress import unreported
 from edgekit.quant.convert import convert
-from edgekit.quant.job import Settings, prepare
+from edgekit.quant.job import QuantizeOptions, prepare
 from edgekit.quant.quantize import quantize
+from edgekit.quant.targets import parse_size, parse_type
 from edgekit.quant.texts import bundled_calibration
-from edgekit.quant.wishes import parse_size, parse_type
+from edgekit.system.progress import unreported
 from tests.standins import checkpoints
 
 
@@ -32,9 +32,9 @@ def text(tmp_path):
 def make(text):
     """Quantize to one type or size, on a short text."""
 
-    def run(source, output, wish, on_progress=unreported, score=False, **settings):
-        wish = parse_size(wish) if wish[0].isdigit() else parse_type(wish)
-        with prepare(str(source), output, [wish], Settings(**{"calibration": text} | settings)) as job:
+    def run(source, output, target, on_progress=unreported, score=False, **settings):
+        target = parse_size(target) if target[0].isdigit() else parse_type(target)
+        with prepare(str(source), output, [target], QuantizeOptions(**{"calibration": text} | settings)) as job:
             return quantize(job, on_progress, score=score)[0]
 
     return run

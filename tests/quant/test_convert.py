@@ -9,9 +9,9 @@ import torch
 import transformers
 from safetensors.numpy import load_file, save_file
 
-from edgekit.errors import EdgekitError, RefusedError
 from edgekit.model.shape import read_shape
 from edgekit.quant.convert import convert
+from edgekit.system.errors import EdgekitError, RefusedError
 from tests.quant.oracle import AWKWARD_TEXTS, TOKENS, engine_logits, engine_tokens, relative_error
 from tests.standins import checkpoints
 
@@ -35,6 +35,7 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes), "utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "file_type", "tolerance"),
     [
@@ -56,6 +57,7 @@ def test_a_dense_model_matches_transformers(tmp_path, options, file_type, tolera
     assert relative_error(engine_logits(header.path), checkpoints.last_logits(model, TOKENS)) < tolerance
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "has_mtp"), [(torch.float32, True), (torch.bfloat16, False)])
 def test_qwen35_matches_transformers_without_its_vision_and_mtp_tensors(tmp_path, dtype, has_mtp):
     """Its config declares an MTP layer, whether the checkpoint has one or not."""
@@ -78,6 +80,7 @@ def test_smollm2_matches_transformers(smollm2, smollm2_checkpoint):
     assert relative_error(engine_logits(smollm2, tokens), checkpoints.last_logits(model, tokens)) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skip_norm", [False, True])
 def test_nanbeige_matches_a_looped_forward_pass(tmp_path, skip_norm):
     model = checkpoints.save_nanbeige(tmp_path, skip_loop_final_norm=skip_norm)
@@ -99,6 +102,7 @@ def test_a_byte_pair_tokenizer_matches_its_library(checkpoint, tmp_path, split):
     assert engine_tokens(path) == [tokenizer.encode(text) for text in AWKWARD_TEXTS]
 
 
+@pytest.mark.slow
 def test_qwen35s_real_vocabulary_gives_llama_cpps_token_vectors(tmp_path, llama_cpp_source):
     vectors = llama_cpp_source / "models/ggml-vocab-qwen35.gguf"
     checkpoints.save_dense(tmp_path, vocab_size=248320, hidden_size=32, head_dim=32, tie_word_embeddings=True)

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
 from edgekit.model.header import read_header
 from edgekit.quant.imatrix import read_imatrix, write_imatrix
-from edgekit.quant.job import Settings, prepare
+from edgekit.quant.job import QuantizeOptions, prepare
+from edgekit.quant.targets import TypeTarget
 from edgekit.quant.texts import bundled_calibration
-from edgekit.quant.wishes import ByType
+from edgekit.system.errors import RefusedError
 from tests import peer
 
 
@@ -58,11 +58,13 @@ def test_a_tensor_that_the_matrix_lacks_is_named_first_and_gets_a_safe_type(thei
     importance = dict(read_imatrix(theirs, read_header(llama_f16)))
     del importance["blk.1.ffn_up.weight"]
     write_imatrix(partial := tmp_path / "partial.gguf", importance, "text", 1)
-    with prepare(str(llama_f16), tmp_path / "q.gguf", [ByType("IQ2_M")], Settings(fast, imatrix=partial)) as job:
+    with prepare(
+        str(llama_f16), tmp_path / "q.gguf", [TypeTarget("IQ2_M")], QuantizeOptions(fast, imatrix=partial)
+    ) as job:
         assert job.uncalibrated == ("blk.1.ffn_up.weight",)
-        (goal,) = job.goals.values()
+        (recipe,) = job.recipes.values()
     made = make(llama_f16, tmp_path / "q.gguf", "IQ2_M", fast=fast, imatrix=partial)
-    assert made.header.file_bytes <= goal.budget
+    assert made.header.file_bytes <= recipe.budget
     assert {tensor.name: tensor.type for tensor in made.header.tensors}["blk.1.ffn_up.weight"] == "Q4_K"
 
 

@@ -4,17 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
 from edgekit.model.header import Tensor
-from edgekit.quant import layout
-from edgekit.quant.wishes import parse_size
+from edgekit.quant import allocation
+from edgekit.quant.targets import parse_size
+from edgekit.system.errors import RefusedError
 
 tensors = st.builds(
     lambda columns, rows: Tensor("t", (columns, rows), "F16", 0, 2 * columns * rows),
     st.sampled_from([256, 1024, 576, 100]),
     st.integers(32, 2048),
 )
-ladders = st.builds(layout.choices, tensors, st.none() | st.floats(1e-3, 1e3))
+ladders = st.builds(allocation.type_options, tensors, st.none() | st.floats(1e-3, 1e3))
 
 
 def budget_at(options, share):
@@ -30,8 +30,8 @@ def error_of(choices):
 def test_the_budget_is_kept_and_no_step_that_fits_is_left(ladders, share):
     options = dict(enumerate(ladders))
     budget = budget_at(options, share)
-    chosen = layout.allocate(options, budget)
-    left = budget - layout.total_size(chosen)
+    chosen = allocation.allocate(options, budget)
+    left = budget - allocation.total_size(chosen)
     assert left >= 0
     for name, choice in chosen.items():
         assert all(other.size - choice.size > left for other in options[name] if other.size > choice.size)
@@ -40,10 +40,12 @@ def test_the_budget_is_kept_and_no_step_that_fits_is_left(ladders, share):
 @given(st.lists(st.floats(0.1, 10), min_size=4, max_size=4), st.floats(0, 1))
 def test_the_search_is_near_the_best_of_all_layouts(sensitivities, share):
     rows = (1024, 64, 64, 64)  # an embedding, and some layers
-    options = {n: layout.choices(Tensor("t", (256, rows[n]), "F16", 0, 0), s) for n, s in enumerate(sensitivities)}
+    options = {
+        n: allocation.type_options(Tensor("t", (256, rows[n]), "F16", 0, 0), s) for n, s in enumerate(sensitivities)
+    }
     budget = budget_at(options, share)
     fitting = (each for each in itertools.product(*options.values()) if sum(c.size for c in each) <= budget)
-    assert error_of(layout.allocate(options, budget).values()) <= 1.3 * min(map(error_of, fitting))
+    assert error_of(allocation.allocate(options, budget).values()) <= 1.3 * min(map(error_of, fitting))
 
 
 @pytest.mark.parametrize(

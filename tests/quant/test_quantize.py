@@ -1,22 +1,25 @@
 import errno
+import hashlib
 import json
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 
 import gguf
 import numpy as np
 import psutil
 import pytest
 
-from edgekit.errors import EdgekitError, RefusedError
-from edgekit.quant import layout, texts, workfolder
+from edgekit.model import reports as quality_reports
+from edgekit.quant import allocation, texts, workfolder
 from edgekit.quant.convert import convert
 from edgekit.quant.forecast import forecast
-from edgekit.quant.job import Settings, prepare
+from edgekit.quant.job import QuantizeOptions, prepare
 from edgekit.quant.quantize import quantize
-from edgekit.quant.wishes import TYPES, ByType
+from edgekit.quant.targets import TYPES, TypeTarget
+from edgekit.system.errors import EdgekitError, RefusedError
 from tests.quant.oracle import engine_logits, relative_error
 from tests.standins import checkpoints
 from tests.support import finish_gguf
@@ -28,12 +31,14 @@ def stages(reports):
 
 def test_every_type_comes_from_one_calibration_and_runs_in_llama_cpp(llama_f16, tmp_path, text):
     reports = []
-    with prepare(str(llama_f16), tmp_path / "q.gguf", list(map(ByType, TYPES)), Settings(calibration=text)) as job:
-        stock = {name: job.sizer.file(job.sizer.stock_layout(name)).file_bytes for name in TYPES}
+    with prepare(
+        str(llama_f16), tmp_path / "q.gguf", list(map(TypeTarget, TYPES)), QuantizeOptions(calibration=text)
+    ) as job:
+        stock = {name: job.allocator.file(job.allocator.stock_layout(name)).file_bytes for name in TYPES}
         made = quantize(job, reports.append, score=False)
 
     assert sum(report.stage == "Calibrating" and report.done == 0 for report in reports) == 1
-    assert {kind for each in made for kind in each.header.bytes_by_type} >= set(layout.WIDE_ERRORS)
+    assert {kind for each in made for kind in each.header.bytes_by_type} >= set(allocation.WIDE_ERRORS)
     expected = engine_logits(llama_f16, [7])
     for name, each in zip(TYPES, made, strict=True):
         assert (each.header.path.name, each.header.file_type, each.fallbacks) == (f"q-{name}.gguf", name, ())
@@ -42,6 +47,7 @@ def test_every_type_comes_from_one_calibration_and_runs_in_llama_cpp(llama_f16, 
         assert relative_error(engine_logits(each.header.path, [7]), expected) < 0.03 + 6 * 2**-bits
 
 
+@pytest.mark.slow
 def test_a_hybrid_checkpoint_passes_every_step_and_beats_stock(tmp_path, make):
     checkpoints.save_qwen35(source := tmp_path / "checkpoint")
     (source / "README.md").write_text("---\nlicense: mit\n---\n")
@@ -62,12 +68,14 @@ def test_a_hybrid_checkpoint_passes_every_step_and_beats_stock(tmp_path, make):
     assert (recipe["version"], recipe["for"], recipe["method"]) == (1, "IQ2_M", ["search", "feedback", "head"])
 
 
+@pytest.mark.slow
 def test_a_looped_bf16_model_lands_just_below_a_size(tmp_path, make):
     checkpoints.save_nanbeige(tmp_path)
     base = convert(str(tmp_path), tmp_path / "base.gguf", file_type="BF16").header.path
     assert 0.98 * 900_000 <= make(base, tmp_path / "q.gguf", "0.9MB").header.file_bytes <= 900_000
 
 
+@pytest.mark.slow
 def test_bits_go_to_the_matrix_that_matters(tmp_path, make):
     model = checkpoints.save_dense(tmp_path)
     model.model.layers[0].mlp.down_proj.weight.data *= 0.01  # so that this layer's whole feed-forward hardly counts
@@ -76,6 +84,7 @@ def test_bits_go_to_the_matrix_that_matters(tmp_path, make):
     assert sizes["blk.0.ffn_up.weight"] < 0.7 * sizes["blk.1.ffn_up.weight"]
 
 
+@pytest.mark.slow
 def test_llama_cpps_merged_tensors_and_an_mtp_block_are_read(tmp_path, make):
     checkpoints.save_qwen35(tmp_path)
     reader = gguf.GGUFReader(convert(str(tmp_path), tmp_path / "split.gguf").header.path)
@@ -100,9 +109,10 @@ def test_llama_cpps_merged_tensors_and_an_mtp_block_are_read(tmp_path, make):
     made = make(tmp_path / "merged.gguf", tmp_path / "q.gguf", "IQ3_XXS").header
 
     assert {t.type for t in made.tensors if t.name.startswith("blk.4") and len(t.shape) == 2} == {"Q4_K"}
-    assert {t.type for t in made.tensors if "attn_qkv_gate" in t.name} <= set(layout.WIDE_ERRORS)
+    assert {t.type for t in made.tensors if "attn_qkv_gate" in t.name} <= set(allocation.WIDE_ERRORS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast", [True, False])
 def test_tensors_that_fall_back_are_reported(tmp_path, make, fast):
     checkpoints.save_dense(tmp_path, hidden_size=192, head_dim=64, tie_word_embeddings=True)
@@ -176,7 +186,9 @@ def test_a_full_disk_leaves_no_output_and_other_inputs_start_afresh(llama_f16, t
 
 def test_free_disk_is_checked_first_and_the_forecast_covers_the_peak(llama_folder, tmp_path, text, monkeypatch):
     usage, used = shutil.disk_usage(tmp_path), []
-    with prepare(str(llama_folder), tmp_path / "q.gguf", [ByType("Q3_K_M")], Settings(calibration=text)) as job:
+    with prepare(
+        str(llama_folder), tmp_path / "q.gguf", [TypeTarget("Q3_K_M")], QuantizeOptions(calibration=text)
+    ) as job:
         needed = forecast(job, cores=2).disk_bytes
         monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed - 1))
         with pytest.raises(EdgekitError, match="Free some space"):
@@ -187,8 +199,15 @@ def test_free_disk_is_checked_first_and_the_forecast_covers_the_peak(llama_folde
     assert needed / 2 < max(used) <= needed
 
 
+def test_the_quality_report_is_saved_under_the_files_hash(llama_f16, tmp_path, make):
+    result = make(llama_f16, tmp_path / "q.gguf", "Q8_0", score=True)
+    saved = quality_reports.path_for([hashlib.sha256(result.header.path.read_bytes()).hexdigest()])
+    expected = {"version": 1, "base": result.header.metadata["edgekit.source"], "text": None, **asdict(result.quality)}
+    assert json.loads(saved.read_text()) == expected
+
+
 def test_two_runs_cannot_share_a_work_folder(llama_f16, tmp_path, make):
-    with workfolder.claimed(tmp_path / "q.gguf.work", "another"), pytest.raises(RefusedError, match="Another edgekit"):
+    with workfolder.locked(tmp_path / "q.gguf.work", "another"), pytest.raises(RefusedError, match="Another edgekit"):
         make(llama_f16, tmp_path / "q.gguf", "Q8_0")
 
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from edgekit.quant.layout import ERRORS
-from edgekit.quant.rounding.feedback import from_covariance, from_importance
+from edgekit.quant.allocation import ERRORS
 from edgekit.quant.rounding.formats import FORMATS
-from edgekit.quant.rounding.rows import round_rows
+from edgekit.quant.rounding.gptq import round_rows
+from edgekit.quant.rounding.hessian import from_covariance, from_importance
 
 COLUMNS = 512
 every_format = pytest.mark.parametrize("name", FORMATS)
@@ -39,12 +39,14 @@ def test_the_fields_fill_the_block_exactly(name):
     assert sorted(places) == list(range(8 * gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name]][1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(FORMATS.keys() & ERRORS.keys()))
 def test_each_type_errs_as_much_as_the_layout_search_assumes(name, weights):
     share = np.square(errors(weights, name, from_importance(np.ones(COLUMNS)))).sum() / np.square(weights).sum()
     assert share == pytest.approx(ERRORS[name], rel=0.08)
 
 
+@pytest.mark.slow
 @every_format
 def test_feedback_lowers_the_output_error_on_held_out_inputs(name, weights, inputs):
     seen, unseen = inputs
@@ -61,6 +63,7 @@ def test_feedback_lowers_the_output_error_on_held_out_inputs(name, weights, inpu
     assert fed < 0.5 * weighted
 
 
+@pytest.mark.slow
 @every_format
 @settings(max_examples=8, phases=[Phase.generate])
 @given(seed=st.integers(0, 1000), scale=st.sampled_from([1e-2, 1.0, 300.0]), tokens=st.sampled_from([0, 3, 300]))

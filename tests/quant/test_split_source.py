@@ -1,8 +1,8 @@
 import pytest
 
-from edgekit.errors import RefusedError
 from edgekit.model.header import read_header
 from edgekit.quant.tensors import read_rows, write_copy
+from edgekit.system.errors import RefusedError
 from tests.standins.split import write_split
 
 

@@ -5,10 +5,10 @@ from threading import Event
 import pytest
 
 from edgekit.sandbox import choose
-from edgekit.sandbox.boundary import Boundary
-from edgekit.sandbox.host import Unconfined
 from edgekit.sandbox.lease import Lease
-from edgekit.sandbox.settings import Settings
+from edgekit.sandbox.policy import SandboxPolicy
+from edgekit.sandbox.settings import SandboxSettings
+from edgekit.sandbox.unconfined import Unconfined
 from edgekit.workspace.workspace import Workspace
 
 
@@ -19,9 +19,9 @@ def open_sandbox(kind, repository, home, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
     def opened(project=repository, **settings):
-        boundary = Boundary.around(project, Settings(**settings))
-        workspace = Workspace(project, home / "workspace", boundary.settings.carry, boundary.mounted)
-        parts = workspace.copy, boundary, stack.enter_context(Lease.taken())
+        policy = SandboxPolicy.for_repository(project, SandboxSettings(**settings))
+        workspace = Workspace(project, home / "workspace", policy.settings.carry, policy.mounted)
+        parts = workspace.copy, policy, stack.enter_context(Lease.acquire())
         sandbox = Unconfined(*parts) if kind == "none" else choose.start(kind, *parts)
         sandbox.workspace = workspace
         sandbox.sh = lambda command, timeout=60, stop=None: sandbox.run(command, timeout, stop or Event())

@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from edgekit.sandbox.boundary import Boundary
+from edgekit.sandbox.base import NoSandboxError
 from edgekit.sandbox.choose import choose_sandbox
-from edgekit.sandbox.command import NoSandboxError
 from edgekit.sandbox.lease import Lease
-from edgekit.sandbox.settings import Settings
+from edgekit.sandbox.policy import SandboxPolicy
+from edgekit.sandbox.settings import SandboxSettings
 
 pytestmark = pytest.mark.bubblewrap
 
@@ -15,9 +15,13 @@ pytestmark = pytest.mark.bubblewrap
 @pytest.fixture
 def choose(repository, tmp_path):
     (tmp_path / "copy").mkdir()
-    with Lease.taken() as lease:
+    with Lease.acquire() as lease:
         yield lambda wanted="auto", can_ask=False, **settings: choose_sandbox(
-            wanted, tmp_path / "copy", Boundary.around(repository, Settings(**settings)), lease, can_ask=can_ask
+            wanted,
+            tmp_path / "copy",
+            SandboxPolicy.for_repository(repository, SandboxSettings(**settings)),
+            lease,
+            can_ask=can_ask,
         )
 
 

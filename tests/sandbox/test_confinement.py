@@ -95,12 +95,11 @@ def test_the_system_and_python_are_read_only(sandbox):
 
 
 @confined
-def test_temporary_files_are_private_and_last_one_command(sandbox):
+def test_the_home_folder_is_private_and_lasts_between_commands(sandbox):
     name = uuid.uuid4().hex
-    written = sandbox.sh(f'touch ~/{name} && echo "${{TMPDIR:-/tmp}}/{name}" && touch "${{TMPDIR:-/tmp}}/{name}"')
-    assert written.exit_code == 0
-    assert not Path(written.stdout.text.strip()).exists()
-    assert sandbox.sh(f'test -e ~/{name} || test -e "${{TMPDIR:-/tmp}}/{name}"').exit_code == 1
+    assert sandbox.sh(f"touch ~/{name}").exit_code == 0
+    assert not (Path.home() / name).exists()
+    assert sandbox.sh(f"test -e ~/{name}").exit_code == 0
 
 
 @confined

@@ -7,11 +7,11 @@ from threading import Event
 import pytest
 from docker import APIClient
 
-from edgekit.display import MIB
-from edgekit.errors import EdgekitError
 from edgekit.sandbox import docker_engine
-from edgekit.sandbox.command import NoSandboxError
+from edgekit.sandbox.base import NoSandboxError
 from edgekit.sandbox.settings import Limits
+from edgekit.system.display import MIB
+from edgekit.system.errors import EdgekitError
 from tests.sandbox.support import in_docker, said
 from tests.standins.image import BASE_IMAGE
 from tests.support import edgekit

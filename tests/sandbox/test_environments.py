@@ -7,9 +7,9 @@ import venv
 import pytest
 import uv
 
-from edgekit.sandbox.boundary import Boundary
-from edgekit.sandbox.missing import lacks
-from edgekit.sandbox.settings import Settings
+from edgekit.sandbox.missing import find_missing
+from edgekit.sandbox.policy import SandboxPolicy
+from edgekit.sandbox.settings import SandboxSettings
 from tests.sandbox.support import confined, every_kind, said
 
 FINDER = """import sys
@@ -40,6 +40,7 @@ def fake_installation(place):
     return place
 
 
+@pytest.mark.slow
 @every_kind
 @pytest.mark.parametrize(("maker", "editable"), [("venv", "path"), ("uv", "finder"), ("copies", "path")])
 def test_an_editable_install_imports_the_edited_copy(open_sandbox, repository, maker, editable):
@@ -73,7 +74,7 @@ def test_what_a_command_lacks_is_named_and_a_carried_file_mends_it(open_sandbox,
     (repository / "_version.py").write_text("print('1.0')\n")
 
     def advice(command):
-        found = lacks(sandbox.sh(command), repository, sandbox.workspace.copy, sandbox.environment)
+        found = find_missing(sandbox.sh(command), repository, sandbox.workspace.copy, sandbox.environment)
         return " ".join(lack.advice for lack in found)
 
     sandbox = open_sandbox()
@@ -87,32 +88,32 @@ def test_what_a_command_lacks_is_named_and_a_carried_file_mends_it(open_sandbox,
 
 
 @pytest.fixture
-def boundary(repository, monkeypatch):
+def policy(repository, monkeypatch):
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
-    return lambda: Boundary.around(repository, Settings())
+    return lambda: SandboxPolicy.for_repository(repository, SandboxSettings())
 
 
 @pytest.mark.parametrize("written", [b"3.12\n", b"\xef\xbb\xbf3.12\r\n", b"# pinned\n3.12.10 \n"])
-def test_pyenv_gives_the_newest_patch_of_the_projects_version(boundary, repository, tmp_path, monkeypatch, written):
+def test_pyenv_gives_the_newest_patch_of_the_projects_version(policy, repository, tmp_path, monkeypatch, written):
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path / "pyenv"))
     _, newest, _ = (fake_installation(tmp_path / "pyenv/versions" / name) for name in ("3.12.9", "3.12.10", "3.13.0"))
     (repository / ".python-version").write_bytes(written)
-    assert (boundary().environment, boundary().runtime) == (newest, (newest / "bin", newest / "lib"))
+    assert (policy().environment, policy().runtime) == (newest, (newest / "bin", newest / "lib"))
 
 
-def test_a_conda_environment_comes_with_its_data(boundary, tmp_path, monkeypatch):
+def test_a_conda_environment_comes_with_its_data(policy, tmp_path, monkeypatch):
     (fake_installation(tmp_path / "conda") / "conda-meta").mkdir()
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
-    assert [path.name for path in boundary().runtime] == ["bin", "lib", "share"]
+    assert [path.name for path in policy().runtime] == ["bin", "lib", "share"]
 
 
-def test_a_project_cannot_get_a_folder_lent_by_calling_it_python(boundary, repository, tmp_path):
+def test_a_project_cannot_get_a_folder_lent_by_calling_it_python(policy, repository, tmp_path):
     (private := tmp_path / "private/bin").mkdir(parents=True)
     (repository / ".venv/bin").mkdir(parents=True)
     (repository / ".venv/bin/python3").symlink_to(private / "python3")
     (repository / ".venv/pyvenv.cfg").write_text(f"home = {private}\n")
-    assert boundary().read_only == (repository / ".venv",)
+    assert policy().read_only == (repository / ".venv",)
     (repository / ".venv").rename(tmp_path / "elsewhere")
     (repository / ".venv").symlink_to(tmp_path / "elsewhere")
-    assert not boundary().is_projects_environment
+    assert not policy().is_project_environment

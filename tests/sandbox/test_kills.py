@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from edgekit.sandbox.lease import MARK
+from edgekit.sandbox.lease import LEASE_KEY
 from tests.sandbox.support import CONFINED
 from tests.standins.parrot import turn, xml_call
 from tests.support import edgekit
@@ -34,11 +34,12 @@ def survivors(tag, leases):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process.environ().get("TAG") == tag or process.environ().get(MARK) in leases:
+            if process.environ().get("TAG") == tag or process.environ().get(LEASE_KEY) in leases:
                 found.append(process)
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*CONFINED, "none"], indirect=True)
 def test_a_kill_leaves_the_repository_intact_and_nothing_running(kind, parrot, repository, home, request):
     tag, before, chance = uuid.uuid4().hex, snapshot(repository), random.Random(kind)

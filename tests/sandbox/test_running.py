@@ -5,8 +5,8 @@ from threading import Event
 
 import pytest
 
-from edgekit.display import MIB
 from edgekit.sandbox.settings import Limits
+from edgekit.system.display import MIB
 from tests.sandbox.support import every_kind, processes_with, said
 
 pytestmark = every_kind
@@ -36,6 +36,7 @@ def test_endless_output_ends_with_the_timeout(sandbox):
     assert (result.interruption, len(result.stdout.text)) == ("timeout", 65_536)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [None, "timeout", "cancelled"])
 def test_nothing_survives_a_command_not_even_a_daemon(sandbox, ending):
     name, stop, alive = uuid.uuid4().hex, Event(), []
@@ -54,6 +55,7 @@ def test_nothing_survives_a_command_not_even_a_daemon(sandbox, ending):
     assert processes_with(name) == []
 
 
+@pytest.mark.slow
 def test_memory_is_limited_over_all_of_a_commands_processes(open_sandbox):
     sandbox = open_sandbox(limits=Limits(memory=200 * MIB))
     hold = "python -c 'import sys, time; data = b\"x\" * 120 * 2**20; time.sleep(float(sys.argv[1]))'"
@@ -61,6 +63,7 @@ def test_memory_is_limited_over_all_of_a_commands_processes(open_sandbox):
     assert sandbox.sh(f"{hold} 20 & {hold} 20 & wait -n").interruption == "memory"
 
 
+@pytest.mark.slow
 def test_processes_are_limited(open_sandbox):
     sandbox = open_sandbox(limits=Limits(processes=40))
     spawn = "import subprocess; [p.wait() for p in [subprocess.Popen(['sleep', '{}']) for _ in range({})]]"
@@ -69,6 +72,7 @@ def test_processes_are_limited(open_sandbox):
     assert result.interruption == "processes" or "Resource temporarily unavailable" in said(result)
 
 
+@pytest.mark.slow
 def test_growth_is_limited_and_a_command_can_still_clean_up(open_sandbox):
     sandbox = open_sandbox(limits=Limits(growth=20 * MIB))
     assert sandbox.sh("head -c 10M /dev/zero > a").interruption is None

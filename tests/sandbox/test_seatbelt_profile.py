@@ -5,16 +5,21 @@ from pathlib import Path
 
 import pytest
 
-from edgekit.sandbox.boundary import Boundary
-from edgekit.sandbox.seatbelt import profile
-from edgekit.sandbox.settings import Settings
+from edgekit.sandbox.policy import SandboxPolicy
+from edgekit.sandbox.seatbelt import build_profile
+from edgekit.sandbox.settings import SandboxSettings
 
 HOME = Path("/Users/me")
 PROJECT = HOME / 'code/my "app") (allow default'
 COPY = HOME / ".edgekit/sessions/1/workspace/copy"
-PROFILE = profile(
-    Boundary(
-        PROJECT, Settings(), PROJECT / ".venv", True, (PROJECT / ".venv", HOME / ".pyenv/3/lib"), (HOME / "code",)
+PROFILE = build_profile(
+    SandboxPolicy(
+        PROJECT,
+        SandboxSettings(),
+        PROJECT / ".venv",
+        True,
+        (PROJECT / ".venv", HOME / ".pyenv/3/lib"),
+        (HOME / "code",),
     ),
     [COPY],
 )

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgekit.display import GIB
-from edgekit.errors import RefusedError
-from edgekit.sandbox.boundary import Boundary
-from edgekit.sandbox.settings import Settings, config_file, read_settings
+from edgekit.sandbox.policy import SandboxPolicy
+from edgekit.sandbox.settings import SandboxSettings, config_file, read_settings
+from edgekit.system.display import GIB
+from edgekit.system.errors import RefusedError
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
@@ -54,7 +54,7 @@ KEYS = st.sampled_from(["image", "read_only", "carry", "memory", "processes", "g
 def test_any_value_is_taken_or_refused(repository, table, key, value):
     config_file().write_text(f"[{table}]\n{key} = {json.dumps(value, ensure_ascii=False)}", "utf-8")
     with suppress(RefusedError):
-        limits = Boundary.around(repository, read_settings(repository)).settings.limits
+        limits = SandboxPolicy.for_repository(repository, read_settings(repository)).settings.limits
         assert limits.memory > 0 < limits.processes
 
 
@@ -63,7 +63,7 @@ def test_a_project_cannot_widen_its_own_sandbox(repository, monkeypatch):
         (repository / name).parent.mkdir(exist_ok=True)
         (repository / name).write_text("[sandbox]\ncarry = ['.env']\n")
     monkeypatch.chdir(repository)
-    assert read_settings(repository) == Settings()
+    assert read_settings(repository) == SandboxSettings()
     monkeypatch.setenv("EDGEKIT_HOME", ".edgekit")
     with pytest.raises(RefusedError, match="lies in the project"):
         read_settings(repository)
@@ -78,4 +78,4 @@ def test_some_paths_are_never_lent(repository, tmp_path, monkeypatch, name, caus
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     (repository / "link").symlink_to(tmp_path / "user/.ssh")
     with pytest.raises(RefusedError, match=cause):
-        Boundary.around(repository, Settings(read_only=(repository / name,)))
+        SandboxPolicy.for_repository(repository, SandboxSettings(read_only=(repository / name,)))

@@ -16,7 +16,7 @@ from time import perf_counter
 from unittest import mock
 
 from edgekit.engine import process
-from edgekit.engine.odds import Odds
+from edgekit.engine.speculative.draft_length import DraftPolicy
 
 _FOLDER = "SCRIPT_FOLDER"
 _TOKENS_AT_A_TIME = 16
@@ -55,7 +55,7 @@ def scripted_engines(folder):
 
 
 def reckless_engines():
-    """Engines that start inside this block sample freely, and check every guess whatever the odds and the clock."""
+    """Engines that start inside this block sample freely, and verify every draft whatever it costs."""
     return as_worker("")
 
 
@@ -121,14 +121,14 @@ def _follow(script):
             self._wanted, self._end = model.tokenize(text), model.tokenize("<|im_end|>")[0]
             self._count = 0
 
-        def sample(self, logits, *, bound):
+        def sample(self, logits, *, constrained):
             if self.lockstep and self._count % _TOKENS_AT_A_TIME == 0:
                 started = perf_counter()
                 self.lockstep.meet()
                 times["waiting"] += perf_counter() - started
             logits[self._wanted[self._count] if self._count < len(self._wanted) else self._end] = 1000
             self._count += 1
-            return super().sample(logits, bound=bound)
+            return super().sample(logits, constrained=constrained)
 
     llama_cpp.llama_decode, generate.Generator.generate = timed_decode, timed_generate
     generate.Sampler = ScriptedSampler
@@ -138,5 +138,5 @@ if __name__ == "__main__":
     if os.environ[_FOLDER]:
         _follow(Script(os.environ[_FOLDER]))
     else:
-        Odds.bet = lambda self, places, *_arguments, **_options: len(places)
+        DraftPolicy.draft_length = lambda self, regions, *_arguments, **_options: len(regions)
     runpy.run_module("edgekit.engine.native.worker", run_name="__main__")

@@ -2,19 +2,23 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from edgekit.agent.options import Options
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
+from edgekit.session.options import SessionOptions
 from edgekit.tui.app import EdgekitApp
 from tests.agent.conftest import make_speaker, script, speaker  # noqa: F401 (fixtures)
-from tests.standins.parrot import turn
-from tests.tui.support import WRITE, User
+from tests.standins.backend import ScriptedLoader
+from tests.tui.support import WRITING, HeldBackend, User
 
 
 @pytest.fixture
 def start(repository):
     @asynccontextmanager
-    async def started(model, sandbox="auto", test="", context=8192, **chosen):
-        app = EdgekitApp(model, Options(repository, sandbox=sandbox, pins=Pins(context), test=test, **chosen))
+    async def started(model, sandbox="auto", test="", context=8192, loader=None, **chosen):
+        app = EdgekitApp(
+            model,
+            SessionOptions(repository, sandbox=sandbox, overrides=Overrides(context), test=test, **chosen),
+            loader,
+        )
         try:
             async with app.run_test(size=(80, 24), notifications=True) as pilot:
                 yield User(pilot)
@@ -24,6 +28,16 @@ def start(repository):
     return started
 
 
+@pytest.fixture
+def scripted(start, header_only):
+    """Like `start`, with no engine: the model says the given turns."""
+
+    def started(*turns, model=header_only, supports_tools=True, **chosen):
+        return start(model, loader=ScriptedLoader(HeldBackend(turns, supports_tools=supports_tools)), **chosen)
+
+    return started
+
+
 @pytest.fixture(scope="session")
 def writing_parrot(parrot):
-    return parrot([turn("One.", WRITE), turn("Two.", "Written."), turn("Three.", "Nothing more.")])
+    return parrot(WRITING)

@@ -1,11 +1,27 @@
 import asyncio
+import threading
 
 import pytest
 from textual import events
 
-from tests.standins.parrot import xml_call
+from tests.standins.backend import ScriptedBackend
+from tests.standins.parrot import turn, xml_call
 
 WRITE = xml_call("Write", file_path="note.txt", content="kept")
+WRITING = [turn("One.", WRITE), turn("Two.", "Written."), turn("Three.", "Nothing more.")]
+READY = "The agent works on a copy"
+
+
+class HeldBackend(ScriptedBackend):
+    """An `Event` after a turn keeps that turn from ending until it is set, so that a test can look at the screen."""
+
+    def complete(self, request, stop):
+        completion = yield from super().complete(request, stop)
+        if self.turns and isinstance(self.turns[0], threading.Event):
+            release = self.turns.pop(0)
+            while not (release.wait(0.01) or stop.is_set()):
+                pass
+        return completion
 
 
 class User:
@@ -28,12 +44,16 @@ class User:
         return " ".join(f"{above} {self.screen}".replace("│", " ").split())
 
     @property
+    def status(self):
+        return self.screen.splitlines()[-1]
+
+    @property
     def typed(self):
         return self.app.chat.prompt.text
 
     @property
     def session(self):
-        return self.app.backend.session
+        return self.app.thread.session
 
     async def until(self, condition):
         try:
@@ -66,3 +86,9 @@ class User:
     async def send(self, text):
         await self.rests()
         await self.enter(text)
+
+
+def median(last_line, prose="It ignores an even count."):
+    """A guided answer for the sample project."""
+    body = f"    ordered = sorted(values)\n    middle = len(ordered) // 2\n{last_line}"
+    return f"{prose}\n```python\ndef median(values):\n{body}\n```"

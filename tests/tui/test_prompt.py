@@ -4,16 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from textual.command import CommandPalette
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 from edgekit.tui import commands, theme
 from edgekit.tui.dialogs import HelpScreen
 from edgekit.tui.pasting import check_paste
 from tests.support import PNG, PROJECT
+from tests.tui.support import WRITING
 
 
-async def test_lines_pastes_history_and_completion(start, writing_parrot, repository):
+async def test_lines_pastes_history_and_completion(scripted, repository):
     (repository / "My Notés.md").touch()
-    async with start(writing_parrot) as user:
+    async with scripted(*WRITING) as user:
         await user.send("!true")
         await user.rests()
         await user.press("a", "ctrl+j")
@@ -31,16 +32,16 @@ async def test_lines_pastes_history_and_completion(start, writing_parrot, reposi
         assert user.typed == f"{draft} @test_stats.py @My\\ Notés.md "
 
 
-async def test_images_are_refused_and_a_mention_of_one_is_not(start, writing_parrot, tmp_path):
+async def test_images_are_refused_and_a_mention_of_one_is_not(scripted, tmp_path):
     (shot := tmp_path / "Screen Shöt.PNG").write_bytes(PNG)
-    async with start(writing_parrot) as user:
+    async with scripted(*WRITING) as user:
         await user.rests()
         drops = [f"'{shot}' ", str(shot).replace(" ", "\\ "), shot.as_uri(), "data:image/png;base64," + "A" * 40, ""]
         for count, drop in enumerate(drops, 1):
             await user.paste(drop)
             await user.until(lambda count=count: user.app.chat.transcript.text.count("text-only") == count)
             assert user.typed == ""
-        for message, reason in {"see @a.png": "a.png is an image", "x " * 5000 + "x": "context holds 8,192"}.items():
+        for message, reason in {"see @a.png": "a.png is an image", "7" * 10_000: "context holds 8,192"}.items():
             await user.send(message)
             await user.sees(reason)
             assert user.typed == message
@@ -49,8 +50,8 @@ async def test_images_are_refused_and_a_mention_of_one_is_not(start, writing_par
         await user.sees("kept")
 
 
-async def test_commands_complete_and_are_in_the_help_and_the_palette(start, writing_parrot):
-    async with start(writing_parrot) as user:
+async def test_commands_complete_and_are_in_the_help_and_the_palette(scripted):
+    async with scripted(*WRITING) as user:
         await user.enter("/HEL")
         await user.sees(HelpScreen, "/resume [ID]")
         await user.press("escape")

@@ -1,17 +1,18 @@
 from edgekit.tui.dialogs import QuestionScreen
 from edgekit.tui.review import ReviewScreen
-from tests.agent.support import DONE, calling, context_text
+from tests.agent.support import DONE, calling
 from tests.support import edgekit, git
+from tests.tui.support import WRITING
 
 NUMBERS = "".join(f"{number}\n" for number in range(1, 41))
 CHANGE = "seq 40 | sed 's/^2$/two/; s/^38$/thirty-eight/' > a.txt; echo new > b.txt; echo pytest > requirements.txt"
 
 
 async def test_only_accepted_hunks_are_saved_and_applied_and_undo_goes_back_step_by_step(
-    start, parrot, repository, tmp_path
+    scripted, repository, tmp_path
 ):
     (repository / "a.txt").write_text(NUMBERS)
-    async with start(parrot([calling("Bash", command=CHANGE), DONE])) as user:
+    async with scripted(calling("Bash", command=CHANGE), DONE) as user:
         await user.send("Go.")
         await user.sees(ReviewScreen, "a.txt +2 -2", "Look closely: requirements.txt sets dependencies")
         await user.press("space", "left", "f", "escape", "ctrl+r")  # the marks outlast the screen
@@ -38,11 +39,9 @@ async def test_only_accepted_hunks_are_saved_and_applied_and_undo_goes_back_step
         await user.sees("The last turn is undone; nothing is")
 
 
-async def test_asking_for_changes_takes_out_what_was_rejected_and_tells_the_model(start, speaker, script):
-    async with start(speaker) as user:
-        script.set(
-            [calling("Bash", command="echo 1 > a; echo 2 > b"), DONE, calling("Bash", command="echo 3 > c"), DONE]
-        )
+async def test_asking_for_changes_takes_out_what_was_rejected_and_tells_the_model(scripted):
+    turns = [calling("Bash", command="echo 1 > a; echo 2 > b"), DONE, calling("Bash", command="echo 3 > c"), DONE]
+    async with scripted(*turns) as user:
         await user.send("Go.")
         await user.sees(ReviewScreen)
         await user.press("space", "ctrl+e")
@@ -50,11 +49,11 @@ async def test_asking_for_changes_takes_out_what_was_rejected_and_tells_the_mode
         await user.enter("Use c, please.")
         await user.sees(ReviewScreen, "✓ c +1")
         assert [change.path for change in user.session.copy.patch.files] == ["b", "c"]
-        assert all(told in context_text(user.session) for told in ("I rejected a part", "Use c, please."))
+        assert all(told in user.session.backend.last_prompt for told in ("I rejected a part", "Use c, please."))
 
 
-async def test_discard_leaves_the_files_alone_and_the_conversation_goes_on(start, writing_parrot, repository):
-    async with start(writing_parrot) as user:
+async def test_discard_leaves_the_files_alone_and_the_conversation_goes_on(scripted, repository):
+    async with scripted(*WRITING) as user:
         await user.send("Write.")
         await user.sees(ReviewScreen)
         await user.press("f", "ctrl+y")
@@ -67,8 +66,8 @@ async def test_discard_leaves_the_files_alone_and_the_conversation_goes_on(start
     assert git(repository, "status", "--porcelain") == b""
 
 
-async def test_a_failed_apply_keeps_the_patch_for_another_try(start, writing_parrot, repository):
-    async with start(writing_parrot) as user:
+async def test_a_failed_apply_keeps_the_patch_for_another_try(scripted, repository):
+    async with scripted(*WRITING) as user:
         await user.send("Write.")
         await user.sees(ReviewScreen)
         (repository / "note.txt").write_text("mine")
@@ -82,8 +81,8 @@ async def test_a_failed_apply_keeps_the_patch_for_another_try(start, writing_par
     assert (repository / "note.txt").read_text() == "kept"
 
 
-async def test_what_a_command_changed_outlives_a_session_that_never_had_a_task(start, writing_parrot, repository):
-    async with start(writing_parrot) as user:
+async def test_what_a_command_changed_outlives_a_session_that_never_had_a_task(scripted, repository):
+    async with scripted(*WRITING) as user:
         await user.send("!echo mine > new.txt")
         await user.send("/copy patch")
         await user.sees("Copied the patch")

@@ -8,33 +8,38 @@ import pytest
 from textual.color import Color
 
 from edgekit.agent import events
-from edgekit.agent.options import Options
+from edgekit.agent.tools.results import CommandOutput, FileSaved
 from edgekit.model import catalog, hub
-from edgekit.model.published import published_shape
-from edgekit.profiles.layout import Pins
+from edgekit.model.estimated_shape import published_shape
+from edgekit.ops import profiles
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import generic_profiles
 from edgekit.profiles.planner import plan_shape
+from edgekit.session.options import SessionOptions
 from edgekit.tui import theme, welcome
 from edgekit.tui.app import EdgekitApp
+from edgekit.tui.commands import COMMANDS, KEYS
 from edgekit.tui.dialogs import ApprovalScreen, ChoiceScreen, HelpScreen, QuestionScreen
 from edgekit.tui.hardware import HardwareScreen
 from edgekit.tui.review import ReviewScreen
-from edgekit.tui.status import Facts
+from edgekit.tui.status import Status
 from edgekit.workspace.workspace import Workspace
 from tests.support import FIXED_LINE
 from tests.tui.support import User
 
 LAPTOP = generic_profiles()["gpu-4gb"]
-PLAN = plan_shape(published_shape(catalog.entries()["frognano"], "Q4_K_M"), LAPTOP, Pins())
+PLAN = plan_shape(published_shape(catalog.entries()["frognano"], "Q4_K_M"), LAPTOP, Overrides())
 TESTS = events.TestSummary("python -m pytest -q", "passed", "", ())
+EDITED = FileSaved("Edited stats.py (1 replacement).")
+COUNTED = CommandOutput("Exit code: 1", 1, "0", "")
 EVENTS = [
     events.Reasoning("An even count has two middles.\nAverage them."),
     events.ToolCall(
         "Edit", {"file_path": "stats.py", "old_string": "    return ordered[middle]", "new_string": FIXED_LINE}
     ),
-    events.ToolResult("Edit", "Edited stats.py (1 replacement).", False),
+    events.ToolResult("Edit", str(EDITED), False, data=EDITED),
     events.ToolCall("Bash", {"command": 'grep -c "中央値" README.md'}),
-    events.ToolResult("Bash", "Exit code: 1\nSTDOUT:\n0\nSTDERR:", False),
+    events.ToolResult("Bash", str(COUNTED), False, data=COUNTED),
     events.Text("The **median** is mended:\n\n```python\nmedian([1, 2])  # 1.5、中央値\n```"),
 ]
 
@@ -42,10 +47,10 @@ EVENTS = [
 @pytest.fixture
 async def user(repository, monkeypatch):
     """With no model: what is shown is given."""
-    monkeypatch.setattr(EdgekitApp, "_start", lambda app: app.backend.run(lambda: None))
-    async with EdgekitApp(None, Options(repository)).run_test(size=(80, 24)) as pilot:
+    monkeypatch.setattr(EdgekitApp, "_start", lambda app: app.thread.run(lambda: None))
+    async with EdgekitApp(None, SessionOptions(repository)).run_test(size=(80, 24)) as pilot:
         await (user := User(pilot)).rests()
-        user.app.chat.status.show(Facts("FrogNano-4B-2609", "Q4_K_M", PLAN, "seatbelt", 12_600, 41.5))
+        user.app.chat.status.show(Status("FrogNano-4B-2609", "Q4_K_M", PLAN, "seatbelt", 12_600, 41.5))
         yield user
 
 
@@ -83,6 +88,40 @@ async def test_conversation(user):
     await check(user, "completion")
 
 
+async def test_guided_tries(user):
+    chat, failed = user.app.chat, events.TestResult("failed", "exit status 1", "1 failed")
+    piece, run = events.Piece("stats.py", "median", 8, 11), events.TestRun(TESTS.command)
+    answer = events.Text(f"It ignores an even count.\n```python\n{FIXED_LINE}\n```")
+    for event in [
+        *(events.Try(1, 4, "guided"), piece, answer, run, failed, events.Verdict(False, "the tests fail")),
+        *(events.Piece("stats.py", "mean", 4, 5), events.Text("No."), events.Verdict(False, "it has no code")),
+        *(events.Try(2, 4, "guided"), piece, answer, run),
+    ]:
+        chat.show(event)
+    await user.sees("Try 2/4 · Testing the new median…")
+    chat.show(failed)
+    chat.show(events.Verdict(True, "fewer tests fail"))
+    chat.activity.show_idle("")  # its seconds would tick
+    await check(user, "guided")
+
+
+async def test_chat_mode(user):
+    chat = user.app.chat
+    chat.set_chat_mode(True)
+    chat.transcript.echo("What does @stats.py do?")
+    chat.show(events.Start("", "", "", "", {}, None, "answer"))
+    chat.show(events.Text("It has `mean` and `median`."))
+    await user.sees("Answering…")
+    chat.activity.show_idle("")
+    await check(user, "chat")
+
+
+async def test_the_help_fits_without_scrolling(user):
+    await user.app.push_screen(HelpScreen())
+    await user.sees(*(one.usage for one in COMMANDS), *(f"{key} {does}" for key, does in KEYS.items()))
+    assert user.app.screen.query_one("VerticalScroll").max_scroll_y == 0
+
+
 async def test_the_conversation_follows_its_end_through_resizes_but_not_while_the_user_reads_back(user):
     transcript = user.app.chat.transcript
 
@@ -116,9 +155,9 @@ async def test_text_can_be_selected_and_copied(user):
 
 
 async def test_welcome(user, monkeypatch):
-    monkeypatch.setattr(welcome, "this_machine", lambda: LAPTOP)
+    monkeypatch.setattr(profiles, "this_machine", lambda: LAPTOP)
     monkeypatch.setattr(hub, "cached", lambda *_: None)
-    await user.app.push_screen(welcome.WelcomeScreen(user.app.backend))
+    await user.app.push_screen(welcome.WelcomeScreen(user.app.thread))
     await user.sees("Licence")
     await check(user, "welcome")
 
@@ -147,7 +186,7 @@ async def test_hardware_trades_context_against_offload(user):
 
 async def test_hardware_does_not_reload_what_cannot_fit(user):
     cramped = replace(LAPTOP, gpu=None, host_bytes=3_400_000_000)
-    await user.app.push_screen(HardwareScreen("FrogNano", plan_shape(PLAN.shape, cramped, Pins()), 0))
+    await user.app.push_screen(HardwareScreen("FrogNano", plan_shape(PLAN.shape, cramped, Overrides()), 0))
     await user.press("right", "right", "enter")
     await user.sees(HardwareScreen, "does not fit")
 

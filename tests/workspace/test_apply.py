@@ -2,10 +2,10 @@
 
 import pytest
 
-from edgekit.agent.working_copy import WorkingCopy
-from edgekit.errors import EdgekitError
-from edgekit.workspace.merge import ConflictError, Edit, fit
-from edgekit.workspace.versions import Version
+from edgekit.session.working_copy import WorkingCopy
+from edgekit.system.errors import EdgekitError
+from edgekit.workspace.merge import ConflictError, FileEdit, merge_edits
+from edgekit.workspace.states import FileState
 from tests.support import git
 from tests.workspace.trees import BINARY, LINES, Link, Program, changed, exactly, folder_of, read, write
 
@@ -106,9 +106,9 @@ def test_a_rename_that_the_disk_cannot_tell_apart_is_a_conflict_not_a_deletion(t
     write(tmp_path, {"readme": b"text"})
     if not (tmp_path / "README").exists():  # stands in for a disk that ignores case
         (tmp_path / "README").hardlink_to(tmp_path / "readme")
-    text = Version("file", b"text")
+    text = FileState("file", b"text")
     with pytest.raises(ConflictError, match="this disk takes it for README"):
-        fit(tmp_path, [Edit("README", text, text, "readme")])
+        merge_edits(tmp_path, [FileEdit("README", text, text, "readme")])
 
 
 @pytest.mark.parametrize("copy_is_kept", [True, False])

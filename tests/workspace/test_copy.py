@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 from edgekit.workspace import listing
 from edgekit.workspace.patch import Patch
 from edgekit.workspace.workspace import Workspace
@@ -96,9 +96,9 @@ def test_the_state_folder_is_left_out_of_a_project_that_holds_it(repository, mon
 @pytest.mark.parametrize("excess", ["bytes", "files"])
 def test_a_project_past_a_limit_is_refused_before_copying(repository, open_workspace, tmp_path, monkeypatch, excess):
     if excess == "files":
-        monkeypatch.setattr(listing, "MOST_FILES", 2)
+        monkeypatch.setattr(listing, "MAX_FILES", 2)
     else:
-        os.truncate(repository / "stats.py", listing.MOST_BYTES + 1)
+        os.truncate(repository / "stats.py", listing.MAX_BYTES + 1)
     with pytest.raises(RefusedError, match="too much to copy. Give a subfolder"):  # noqa: RUF043
         open_workspace(repository)
     assert not (tmp_path / "workspace").exists()

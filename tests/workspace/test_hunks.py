@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgekit.errors import RefusedError
+from edgekit.system.errors import RefusedError
 from edgekit.workspace.hunks import split, without
-from edgekit.workspace.versions import folders_of
+from edgekit.workspace.states import parent_folders
 from tests.support import git
 from tests.workspace.trees import (
     BINARY,
@@ -113,7 +113,7 @@ def test_any_choice_of_files_leaves_a_valid_patch_of_the_rest(case, data):
         copy.reject([(index, hunk) for index in unwanted for hunk in range(diffs[index].parts)])
         left = read(copy.root)
         for index, change in enumerate(diff.change for diff in diffs):
-            has_no_room = change.path in folders_of(left) or left.keys() & folders_of([change.path])
+            has_no_room = change.path in parent_folders(left) or left.keys() & parent_folders([change.path])
             expected = before if index in unwanted or (change.path in after and has_no_room) else after
             assert all(left.get(name) == expected.get(name) for name in (change.path, change.old_path))
         copy.apply()

@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 import pytest
 from hypothesis import given, settings
 
-from edgekit.agent.stored.folder import SessionFolder
-from edgekit.agent.stored.undo import recover_applies
-from edgekit.agent.working_copy import WorkingCopy
-from edgekit.errors import EdgekitError
+from edgekit.session.store.folder import SessionFolder
+from edgekit.session.store.undo_stack import recover_applies
+from edgekit.session.working_copy import WorkingCopy
+from edgekit.system.errors import EdgekitError
 from edgekit.workspace.transaction import Transaction
 from edgekit.workspace.workspace import Workspace
 from tests.support import PROJECT
@@ -27,7 +27,7 @@ CHANGES = {"a": b"new", "file/inner": b"1", "folder": Link("a"), "gone": None, "
 APPLY_AND_WAIT = """
 import signal, sys
 from pathlib import Path
-from edgekit.agent.stored.folder import SessionFolder
+from edgekit.session.store.folder import SessionFolder
 from edgekit.workspace.transaction import Transaction
 
 transaction, folder = Transaction.read(Path(sys.argv[1])), SessionFolder(Path(sys.argv[2]))
@@ -72,6 +72,7 @@ def cut_short(project, changes):
     return folder
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(projects_and_changes())
 def test_a_failure_at_any_step_leaves_everything_as_before(case):
@@ -149,6 +150,7 @@ def test_recovery_waits_for_an_open_session_and_for_a_missing_project(tmp_path):
     assert (len(list(recover_applies())), read(project)) == (1, START)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_all_of_the_apply_or_none(tmp_path):
     many = [f"many/{number % 5}/{number}" for number in range(30)]
     before = exactly(project := write(tmp_path / "project", START | dict.fromkeys(many[:20], b"old")))

@@ -68,6 +68,7 @@ def test_files_folders_and_links_trade_places_and_back(tmp_path, old, new):
     assert (exactly(tmp_path), read(copy.root)) == (before, KINDS[new])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(projects_and_changes())
 @example(({"a /b": b"1", "a /c": BINARY}, {"a /b": Program(b"1"), "a /c": BINARY * 2, "a /d": b""}))
@@ -118,7 +119,7 @@ def test_a_folder_that_its_repository_ignores_can_be_the_project(repository, who
 
 
 def test_the_largest_changes_are_left_out_and_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "MOST_PATCH_BYTES", 50_000)
+    monkeypatch.setattr(staging, "MAX_PATCH_BYTES", 50_000)
     copy = changed(write(tmp_path, {"old": b"1"}), {"old": bytes(60_000), "new": bytes(60_000), "small": b"1"})
     assert ([change.path for change in copy.patch.files], copy.patch.too_large) == (["small"], ("new", "old"))
     take_turn(copy, {"old": b"2"})
@@ -126,7 +127,7 @@ def test_the_largest_changes_are_left_out_and_named(tmp_path, monkeypatch):
 
 
 def test_files_that_were_only_touched_take_no_room(tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "MOST_PATCH_BYTES", 50_000)
+    monkeypatch.setattr(staging, "MAX_PATCH_BYTES", 50_000)
     same = {str(number): b"same" for number in range(20)} | {"large": bytes(60_000)}
     copy = changed(write(tmp_path, same), {"work": bytes(9_000)})
     for name in same:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from edgekit.agent.stored import undo
-from edgekit.agent.working_copy import WorkingCopy
-from edgekit.errors import EdgekitError, RefusedError
+from edgekit.session.store import undo_stack
+from edgekit.session.working_copy import WorkingCopy
+from edgekit.system.errors import EdgekitError, RefusedError
 from tests.workspace.trees import LINES, changed, exactly, folder_of, read, take_turn, write
 
 
@@ -94,7 +94,7 @@ def test_an_empty_folder_returns_in_place_of_the_file_that_replaced_it(tmp_path)
 
 
 def test_only_the_latest_steps_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(undo, "MOST_STEPS", 2)
+    monkeypatch.setattr(undo_stack, "MOST_STEPS", 2)
     copy = changed(tmp_path, {})
     for content in (b"1", b"2", b"3"):
         take_turn(copy, {"a": content})

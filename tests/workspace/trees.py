@@ -10,8 +10,8 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
-from edgekit.agent.stored.folder import SessionFolder
-from edgekit.agent.working_copy import WorkingCopy
+from edgekit.session.store.folder import SessionFolder
+from edgekit.session.working_copy import WorkingCopy
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 ODD_NAMES = ("new\nline", NOT_UTF8, "-rf", ":(top)x", "é ü", 'q"\\t\t', "*", " edge ", "x b", "@@ -1 +1 @@")

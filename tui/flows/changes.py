@@ -2,31 +2,30 @@
 
 from functools import partial
 
-from edgekit.agent import describe
-from edgekit.display import counted
-from edgekit.errors import EdgekitError, RefusedError
+from edgekit.ops import changes
+from edgekit.system.display import counted
+from edgekit.system.errors import EdgekitError, RefusedError
 from edgekit.tui.chat import ChatScreen
 from edgekit.tui.review import ReviewScreen
-from edgekit.workspace.hunks import Part
+from edgekit.workspace.hunks import HunkId
 from edgekit.workspace.patch import Patch
 
 
-class Changes:
+class ReviewFlow:
     def __init__(self, chat: ChatScreen) -> None:
         self._chat = chat
-        self._say, self._run = chat.transcript.say, chat.backend.run
-        self._marked: tuple[bytes, set[Part]] = b"", set()  # a patch, and what the user has rejected of it
+        self._say, self._run = chat.transcript.say, chat.thread.run
+        self._marked: tuple[bytes, set[HunkId]] = b"", set()  # a patch, and what the user has rejected of it
 
     async def review(self) -> str | None:
         """Gives what the user wants the model to change, if anything."""
         chat = self._chat
-        screen = ReviewScreen(self._patch(), await self._run(chat.session.tests.summary), self._rejected())
-        if not (verdict := await chat.app.push_screen_wait(screen)):
+        screen = ReviewScreen(self._patch(), await self._run(chat.session.environment.tests.summary), self._rejected())
+        if not (decision := await chat.app.push_screen_wait(screen)):
             return None
-        await {"apply": self.apply, "discard": self.discard, "undo": self.undo, "revise": self._reject}[
-            verdict.action
-        ]()
-        return verdict.request
+        actions = {"apply": self.apply, "discard": self.discard, "undo": self.undo, "revise": self._reject}
+        await actions[decision.action]()
+        return decision.request
 
     async def apply(self) -> None:
         session = self._chat.session
@@ -34,14 +33,14 @@ class Changes:
         files = counted(len(self._patch().files), "file")
         self._chat.activity.show("Applying")
         try:
-            await self._run(session.copy.apply)
+            await self._run(partial(changes.apply, session))
         except EdgekitError as error:
             raise EdgekitError(f"{error} The patch is saved in {session.copy.patch_file}") from None
         self._say(f"Applied the changes to {files}. /undo takes that back.", "success")
 
     async def discard(self) -> None:
         files = counted(len(self._patch().files), "file")
-        await self._run(self._chat.session.discard)
+        await self._run(partial(changes.discard, self._chat.session))
         self._say(f"Discarded the changes to {files}. /undo brings them back.")
 
     async def undo(self) -> None:
@@ -49,11 +48,12 @@ class Changes:
         if not session.copy.undoable:
             raise RefusedError("There is nothing to undo.")
         self._chat.activity.show("Undoing")
-        self._say(describe.undone(await self._run(session.undo), session.copy.patch), "success")
+        undone = await self._run(partial(changes.undo, session))
+        self._say(undone.summary, "success")
 
     async def _reject(self) -> None:
         if rejected := self._rejected():
-            await self._run(partial(self._chat.session.reject, rejected))
+            await self._run(partial(changes.reject, self._chat.session, rejected))
             self._marked = b"", set()
             self._say(f"Took out {counted(len(rejected), 'rejected hunk')}.")
 
@@ -62,7 +62,7 @@ class Changes:
             raise RefusedError("There are no unapplied changes.")
         return patch
 
-    def _rejected(self) -> set[Part]:
+    def _rejected(self) -> set[HunkId]:
         if self._marked[0] != (content := self._patch().content):
             self._marked = content, set()
         return self._marked[1]

@@ -1,44 +1,58 @@
-"""From a message to its flow."""
+"""Send each message to the flow that handles it."""
 
 from collections.abc import Awaitable, Callable
 
 from edgekit.tui import commands
 from edgekit.tui.chat import ChatScreen
-from edgekit.tui.flows.changes import Changes
-from edgekit.tui.flows.loading import Loading
-from edgekit.tui.flows.talking import Talking
+from edgekit.tui.flows.changes import ReviewFlow
+from edgekit.tui.flows.loading import LoadingFlow
+from edgekit.tui.flows.settings import SettingsFlow
+from edgekit.tui.flows.tasks import TaskFlow
 
 
 class Flows:
     def __init__(self, chat: ChatScreen) -> None:
-        self.loading, changes = Loading(chat), Changes(chat)
+        self.loading, changes = LoadingFlow(chat), ReviewFlow(chat)
         self._chat, self._changes = chat, changes
-        self._talking = talking = Talking(chat, self.loading)
+        self._tasks = tasks = TaskFlow(chat, self.loading)
+        self._settings = settings = SettingsFlow(chat)
         self._by_name: dict[str, Callable[..., Awaitable[None]]] = {
-            "new": talking.start_anew,
+            "chat": self._chat_or_toggle,
+            "new": tasks.new_conversation,
             "resume": self.loading.resume,
             "diff": self._review,
             "apply": changes.apply,
             "discard": changes.discard,
             "undo": changes.undo,
-            "test": talking.test,
-            "explore": talking.explore,
-            "think": talking.think,
-            "compact": talking.compact,
+            "test": tasks.test,
+            "explore": tasks.explore,
+            "strategy": settings.strategy,
+            "tries": settings.tries,
+            "think": settings.think,
+            "compact": tasks.compact,
             "model": self.loading.change_model,
             "hardware": self.loading.change_plan,
         }
 
-    async def carry_out(self, message: str) -> None:
+    async def dispatch(self, message: str) -> None:
         if parsed := commands.parse(message):
             command, argument = parsed
-            await self._by_name[command.name](*[argument] * bool(command.argument))
+            flow = self._by_name[command.name]
+            await (flow(argument) if command.argument else flow())
         elif message.startswith("!"):
-            await self._talking.run_command(message[1:].strip())
+            await self._tasks.run_command(message[1:].strip())
+        elif self._chat.in_chat_mode:
+            await self._tasks.work_on(message, only_answer=True)
         else:
             await self._work_and_review(message)
         if not self._chat.waiting:
             self.loading.list_files()
+
+    async def _chat_or_toggle(self, question: str) -> None:
+        if question:
+            await self._tasks.work_on(question, only_answer=True)
+        else:
+            self._settings.toggle_chat()
 
     async def _review(self) -> None:
         if request := await self._changes.review():
@@ -48,14 +62,9 @@ class Flows:
         chat = self._chat
         while task:
             before = chat.session.copy.patch
-            finished, task = await self._talking.work_on(task), None
+            finished, task = await self._tasks.work_on(task), None
             patch = chat.session.copy.patch
-            # Not over a message that is being typed, or another screen.
-            if (
-                finished
-                and patch.files
-                and patch != before
-                and chat.is_current
-                and not (chat.prompt.text or chat.waiting)
-            ):
+            has_new_changes = finished and chat.last_strategy != "answer" and patch.files and patch != before
+            is_user_busy = not chat.is_current or chat.prompt.text or chat.waiting
+            if has_new_changes and not is_user_busy:
                 task = await self._changes.review()

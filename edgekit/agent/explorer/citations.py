@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from edgekit.agent.tools.tree import Tree
+from edgekit.agent.tools.tree import FileTree
 
 _OPENER, _CLOSER = "<final_answer>", "</final_answer>"
 _CITATION = re.compile(
@@ -36,7 +36,7 @@ class Findings:
     rejected: tuple[str, ...] = ()  # lines that cite what does not exist
 
 
-def read_findings(answer: str, tree: Tree) -> Findings:
+def read_findings(answer: str, tree: FileTree) -> Findings:
     note, has_block, block = answer.rpartition(_OPENER)
     citations: dict[Citation, None] = {}
     rejected = []
@@ -50,7 +50,7 @@ def read_findings(answer: str, tree: Tree) -> Findings:
     return Findings((note if has_block else answer).strip(), kept, tuple(rejected[:_MOST_CITATIONS]))
 
 
-def _checked(match: re.Match[str], tree: Tree) -> Citation | None:
+def _checked(match: re.Match[str], tree: FileTree) -> Citation | None:
     """An invented root, as in /repo/src/a.py, is dropped. A range that runs past the file's end is cut there."""
     start, end = int(match["start"]), int(match["end"] or match["start"])
     path = PurePosixPath(match["path"].strip())
@@ -61,5 +61,5 @@ def _checked(match: re.Match[str], tree: Tree) -> Citation | None:
             length = len(tree.lines(name))
             if not 1 <= start <= min(end, length):
                 return None
-            return Citation(tree.relative(tree.inside(name)), start, min(end, length))
+            return Citation(tree.name_of(name), start, min(end, length))
     return None

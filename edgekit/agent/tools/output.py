@@ -4,31 +4,43 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from edgekit.display import counted
+from edgekit.agent.tools.results import ResultData
 
-Render = Callable[[int], str]  # a result, in about this many characters at most
+Output = str | ResultData
+Render = Callable[[int], Output]  # a result, in about this many characters at most
 
 _MOST_CHARACTERS = 20_000
 _LEAST_CHARACTERS = 200
 USUAL_CHARACTERS_PER_TOKEN = 3.5
-_OMISSION = re.compile(r"\[\.\.\. [\d,]+ (?:more \w+|characters omitted)\b.*\.\.\.\]")
+OMISSION = re.compile(r"\[\.\.\. [\d,]+ (?:more \w+|characters omitted)\b.*\.\.\.\]")
+# Neither half of a line that was cut in two.
+_WHOLE_LINE = re.compile(r"(?<!omitted \.\.\.\])\n(\d+)\. .*$(?!\n\[\.\.\. [\d,]+ characters omitted)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Allowance:
+class OutputBudget:
     tokens: int
     count: Callable[[str], int]
 
-    def fit(self, result: str | Render) -> str:
-        """Counted in tokens, because a page of digits or of Chinese takes three times as many as a page of code."""
-        render = result if callable(result) else lambda limit: shortened(result, limit)
+    def fit(self, result: Output | Render) -> str:
+        return str(self.render(result))
+
+    def render(self, result: Output | Render) -> Output:
+        """Shorten a result until it fits. Tokens count, since digits or Chinese take three times as many as code."""
         limit = max(_LEAST_CHARACTERS, min(_MOST_CHARACTERS, int(self.tokens * USUAL_CHARACTERS_PER_TOKEN)))
-        while (used := self.count(text := render(limit))) > self.tokens and limit > _LEAST_CHARACTERS:
+        while True:
+            output = result(limit) if callable(result) else _cut(result, limit)
+            used = self.count(text := str(output))
+            if used <= self.tokens or limit <= _LEAST_CHARACTERS:
+                return output
             limit = max(_LEAST_CHARACTERS, int(0.95 * min(limit, len(text)) * self.tokens / used))
-        return text
 
 
-def shortened(text: str, limit: int, already_omitted: int = 0) -> str:
+def _cut(output: Output, limit: int) -> Output:
+    return output if len(str(output)) <= limit else truncate_middle(str(output), limit)
+
+
+def truncate_middle(text: str, limit: int, already_omitted: int = 0) -> str:
     """Keep both ends: a command's first lines say what it is, and its last lines how it went."""
     if len(text) <= limit and not already_omitted:
         return text
@@ -37,24 +49,9 @@ def shortened(text: str, limit: int, already_omitted: int = 0) -> str:
     return f"{text[:half]}\n[... {omitted:,} characters omitted ...]\n{text[len(text) - half :]}"
 
 
-def numbered(name: str, lines: Sequence[str], offset: int, count: int | None, separator: str) -> Render:
-    first = max(offset, 1)
-    if first > max(len(lines), 1):
-        raise ValueError(f"{name} has only {counted(len(lines), 'line')}.")
-    last = min(len(lines), first + count - 1) if count and count > 0 else len(lines)
-
-    def render(limit: int) -> str:
-        shown, room = [name], limit
-        for number in range(first, last + 1):
-            line = f"{number}{separator}{shortened(lines[number - 1], limit // 2)}"
-            room -= len(line) + 1
-            if room < 0:
-                shown.append(f"[... {last - number + 1:,} more lines; Read again with offset {number} ...]")
-                break
-            shown.append(line)
-        return "\n".join(shown)
-
-    return render
+def whole_lines(output: str) -> list[int]:
+    """The numbers of the lines that a result of Read shows in full."""
+    return [int(number) for number in _WHOLE_LINE.findall(output)]
 
 
 def listing(lines: Sequence[str], most: int, kind: str, if_empty: str) -> Render:
@@ -69,7 +66,3 @@ def listing(lines: Sequence[str], most: int, kind: str, if_empty: str) -> Render
         return "\n".join(shown) or if_empty
 
     return render
-
-
-def has_omission(text: str) -> bool:
-    return bool(_OMISSION.search(text))

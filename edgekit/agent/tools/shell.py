@@ -1,48 +1,35 @@
-"""Bash, for the model and for the harness's own test runs."""
+"""Run a command in the sandbox, for the Bash tool and for edgekit's own test runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
 
-from edgekit.agent.tools.output import Render, shortened
-from edgekit.sandbox.command import CommandResult, OnOutput, Sandbox, unheard
-
-Approve = Callable[[str], bool]
-
-_DEFAULT_TIMEOUT = 120
-_LONGEST_TIMEOUT = 1000  # seconds; in the Leaf protocol a larger number means milliseconds
+from edgekit.agent import events
+from edgekit.agent.tools.output import Render, truncate_middle
+from edgekit.agent.tools.results import CommandOutput
+from edgekit.sandbox.base import CommandResult, Sandbox
+from edgekit.system.progress import unreported
 
 
-class FailedCall(Exception):  # noqa: N818 (a result, with output to fit)
-    def __init__(self, render: Render) -> None:
-        self.render = render
-
-
-@dataclass
+@dataclass(frozen=True)
 class Shell:
     sandbox: Sandbox
-    approve: Approve | None = None
-    on_result: Callable[[CommandResult], None] = lambda _result: None
-    on_output: OnOutput = unheard
+    on_event: events.OnEvent = unreported
+    needs_approval: bool = False
+    on_result: Callable[[CommandResult], None] = unreported
 
     def run(self, command: str, seconds: float, stop: Event) -> CommandResult:
-        if self.approve and not self.approve(command):
-            raise PermissionError("The user did not allow this command.")
-        result = self.sandbox.run(command, seconds, stop, self.on_output)
+        if self.needs_approval:
+            self.on_event(request := events.ApprovalRequest(command))
+            if not request.answer.result():
+                raise PermissionError("The user did not allow this command.")
+        result = self.sandbox.run(command, seconds, stop, lambda data: self.on_event(events.LiveOutput(data)))
         self.on_result(result)
         return result
 
-    def bash(self, stop: Event, command: str, timeout: int = 0, description: str = "") -> Render:
-        seconds = min(timeout, _LONGEST_TIMEOUT**2) / 1000 if timeout > _LONGEST_TIMEOUT else timeout
-        seconds = seconds if seconds > 0 else _DEFAULT_TIMEOUT
-        result = self.run(command, seconds, stop)
-        if result.interruption:
-            raise FailedCall(report(result, seconds))
-        return report(result, seconds)
-
 
 def report(result: CommandResult, seconds: float) -> Render:
-    heading = {
+    status = {
         None: f"Exit code: {result.exit_code}",
         "timeout": f"TimeoutError: The command was stopped after {seconds:g} s.",
         "cancelled": "InterruptedError: The user stopped the command.",
@@ -52,11 +39,12 @@ def report(result: CommandResult, seconds: float) -> Render:
     }[result.interruption]
     streams = result.stdout, result.stderr
 
-    def render(limit: int) -> str:
+    def render(limit: int) -> CommandOutput:
+        # Each stream gets half of the room, and what the other leaves of its half.
         stdout, stderr = (
-            shortened(stream.text, limit - min(len(other.text), limit // 2), stream.omitted_bytes).rstrip("\n")
+            truncate_middle(stream.text, limit - min(len(other.text), limit // 2), stream.omitted_bytes).rstrip("\n")
             for stream, other in (streams, streams[::-1])
         )
-        return "\n".join(filter(None, [heading, "STDOUT:", stdout, "STDERR:", stderr]))
+        return CommandOutput(status, None if result.interruption else result.exit_code, stdout, stderr)
 
     return render

@@ -1,4 +1,4 @@
-"""Copies of a recurrent state, which unlike a cache cannot be wound back."""
+"""Checkpoints of a recurrent state, which unlike a KV cache cannot be truncated."""
 
 import ctypes
 from typing import Any
@@ -11,21 +11,21 @@ _STATE_ONLY = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
 
 class Checkpoints:
-    """Keeps the latest few. A model without a recurrent state needs none, and keeps none."""
+    """Keeps the latest few, or none for a model without a recurrent state."""
 
     def __init__(self, model: Any, context: Any) -> None:
         self._context = context
-        self.needed: bool = llama_cpp.llama_model_is_hybrid(model) or llama_cpp.llama_model_is_recurrent(model)
+        self.is_recurrent: bool = llama_cpp.llama_model_is_hybrid(model) or llama_cpp.llama_model_is_recurrent(model)
         self._saved: list[tuple[int, ctypes.Array[ctypes.c_uint8]]] = []  # by position
         self._spare: list[ctypes.Array[ctypes.c_uint8]] = []
 
     def save(self, position: int, replacing_after: int) -> bool:
-        """Whether a copy had to be made."""
-        if not self.needed or (self._saved and self._saved[-1][0] == position):
+        """Replace the checkpoints past `replacing_after` with one here. Returns whether the state was copied."""
+        if not self.is_recurrent or (self._saved and self._saved[-1][0] == position):
             return False
         self.forget_after(replacing_after)
         size = llama_cpp.llama_state_seq_get_size_ext(self._context, 0, _STATE_ONLY)
-        # All at once and then reused: fresh memory takes longer to fault in than the copy takes.
+        # Allocate all buffers once and reuse them: fresh memory takes longer to fault in than the copy takes.
         while len(self._saved) + len(self._spare) < CHECKPOINTS:
             self._spare.append((ctypes.c_uint8 * size)())
         state = self._spare.pop() if self._spare else self._saved.pop(0)[1]
@@ -40,7 +40,7 @@ class Checkpoints:
             self._spare.append(self._saved.pop()[1])
 
     def restore_latest(self) -> int:
-        """The position that the state is now at; 0 if there was nothing to go back to."""
+        """Restore the latest checkpoint, and return its position; 0 if there is none."""
         if not self._saved:
             return 0
         position, state = self._saved[-1]

@@ -10,7 +10,7 @@ from edgekit.engine.native.library import bind, libggml
 _DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
 
 
-class Properties(ctypes.Structure):
+class DeviceProperties(ctypes.Structure):
     """`struct ggml_backend_dev_props`."""
 
     _fields_ = (
@@ -20,12 +20,12 @@ class Properties(ctypes.Structure):
         ("memory_total", c_size_t),
         ("type", c_int),
         ("device_id", c_char_p),
-        ("caps", ctypes.c_bool * 16),  # room for more than there are
+        ("caps", ctypes.c_bool * 16),  # padded, in case ggml adds flags
     )
 
 
-_count = bind("ggml_backend_dev_count", c_size_t)
-_at = bind("ggml_backend_dev_get", c_void_p, c_size_t)
+_device_count = bind("ggml_backend_dev_count", c_size_t)
+_device_at = bind("ggml_backend_dev_get", c_void_p, c_size_t)
 _get_properties = bind("ggml_backend_dev_get_props", None, c_void_p, c_void_p)
 _backend = bind("ggml_backend_dev_backend_reg", c_void_p, c_void_p)
 _backend_name = bind("ggml_backend_reg_name", c_char_p, c_void_p)
@@ -37,7 +37,7 @@ def free_bytes(name: str) -> int:
 
 
 def _gpus() -> Iterator[dict[str, object]]:
-    for device in map(_at, range(_count())):
+    for device in map(_device_at, range(_device_count())):
         properties = _properties(device)
         backend = _backend_name(_backend(device)).decode().lower()
         if properties.type in (_DISCRETE_GPU, _INTEGRATED_GPU):
@@ -52,14 +52,14 @@ def _gpus() -> Iterator[dict[str, object]]:
             }
 
 
-def _properties(device: int) -> Properties:
-    properties = Properties()
+def _properties(device: int) -> DeviceProperties:
+    properties = DeviceProperties()
     _get_properties(device, ctypes.byref(properties))
     return properties
 
 
 def _cuda_version() -> str:
-    """Of the runtime that the build is linked to; unknown where that was linked statically."""
+    """The version of the CUDA runtime that the build links to; empty if it is linked statically."""
     version = c_int()
     if not hasattr(libggml, "cudaRuntimeGetVersion") or libggml.cudaRuntimeGetVersion(ctypes.byref(version)):
         return ""

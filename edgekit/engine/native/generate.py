@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from time import perf_counter
 
-from edgekit.engine.native.lookahead import Guesser, Lookahead
-from edgekit.engine.native.model import Context
+from edgekit.engine.native.context import Context
 from edgekit.engine.native.sampler import Sampler
-from edgekit.engine.native.states import States
-from edgekit.engine.protocol import Finish, Generate, Generation, Load, Update
-from edgekit.engine.reasoning import CLOSE_REASONING, ReasoningWatch
-from edgekit.progress import Progress
+from edgekit.engine.native.state_files import StateFiles
+from edgekit.engine.native.verification import DraftVerifier
+from edgekit.engine.protocol import FinishReason, Generate, Generation, Load, Update
+from edgekit.engine.reasoning import ReasoningTracker
+from edgekit.engine.speculative.lookup import LookupDrafter
+from edgekit.engine.speculative.markup import MarkupDrafter
+from edgekit.engine.speculative.speculator import Speculator
+from edgekit.system.progress import Progress
 
 
 class Generator:
@@ -21,40 +24,42 @@ class Generator:
         self._context = context
         self._send = send
         self._cancelled = cancelled
-        self._guesser = Guesser(context)
-        self.states = States(context, load)
+        model = context.model
+        drafters = MarkupDrafter(model.tokenize), LookupDrafter(model.tokenize, model.piece, context.size)
+        self._speculator = Speculator(drafters, is_recurrent=context.is_recurrent)
+        self.state_files = StateFiles(context, load)
 
     def generate(self, request: Generate) -> Generation:
         context, started = self._context, perf_counter()
-        evaluated = self._read(request)
-        guesser = self._guesser if request.speculate else None
-        if guesser:
-            guesser.begin(request)
+        evaluated = self._prepare_cache(request)
+        speculator = self._speculator if request.speculate else None
+        if speculator:
+            speculator.begin(request)
         if len(context.tokens) == len(request.prompt):
             context.checkpoint()
-        ready, held = perf_counter(), len(context.tokens)
+        prefilled_at, prefilled = perf_counter(), len(context.tokens)
 
         def ends_turn(token: int) -> bool:
-            return request.may_end and (token in request.end_tokens or context.model.ends_turn(token))
+            return request.stop_at_eos and (token in request.end_tokens or context.model.is_end_of_generation(token))
 
-        lookahead = Lookahead(context, guesser, ends_turn)
+        verifier = DraftVerifier(context, speculator, ends_turn)
         with closing(Sampler(context.model, request)) as sampler:
-            tokens, finish, first_token = self._decode(request, lookahead, sampler, ends_turn)
-        lookahead.settle()
+            tokens, finish, first_token_at = self._decode(request, verifier, sampler, ends_turn)
+        verifier.finish()
         return Generation(
             tuple(tokens),
             finish,
             prompt_tokens_evaluated=evaluated,
-            prefill_seconds=ready - started,
-            tokens_decoded=len(context.tokens) - held,
-            decode_seconds=perf_counter() - ready,
-            first_token_seconds=max(first_token, ready) - started,
-            drafted=lookahead.drafted,
-            accepted=lookahead.accepted,
+            prefill_seconds=prefilled_at - started,
+            tokens_decoded=len(context.tokens) - prefilled,
+            decode_seconds=perf_counter() - prefilled_at,
+            first_token_seconds=max(first_token_at, prefilled_at) - started,
+            drafted=verifier.drafted,
+            accepted=verifier.accepted,
         )
 
     def prefill(self, prompt: Sequence[int], until: int) -> None:
-        """From the end of the cache. A cancel between micro-batches leaves the cache a valid prefix."""
+        """Evaluate from the end of the cache. Cancelling between micro-batches leaves the cache a valid prefix."""
         context = self._context
         cached = len(context.tokens)
         for start in range(cached, until, context.ubatch):
@@ -62,46 +67,46 @@ class Generator:
                 break
             self._send(Progress("Reading", start - cached, len(prompt) - cached))
             end = min(start + context.ubatch, until)
-            context.evaluate(prompt[start:end], scored=end == len(prompt))
+            context.evaluate(prompt[start:end], outputs=1 if end == len(prompt) else 0)
         context.wait()
 
-    def _read(self, request: Generate) -> int:
-        """Returns how many tokens had to be evaluated."""
+    def _prepare_cache(self, request: Generate) -> int:
+        """Bring the cache up to the prompt's end. Returns how many tokens had to be evaluated."""
         context, prompt = self._context, request.prompt
         context.rewind_for(prompt)
         for path in request.saved_states:
-            self.states.restore(path, prompt)
+            self.state_files.restore(path, prompt)
         cached = len(context.tokens)
-        if request.opening and cached < request.opening.length < len(prompt):
-            self.prefill(prompt, request.opening.length)
-            if len(context.tokens) == request.opening.length:
-                self.states.save(request.opening.file)
+        if request.shared_prefix and cached < request.shared_prefix.length < len(prompt):
+            self.prefill(prompt, request.shared_prefix.length)
+            if len(context.tokens) == request.shared_prefix.length:
+                self.state_files.save(request.shared_prefix.file)
         self.prefill(prompt, len(prompt))
         return len(context.tokens) - cached
 
     def _decode(
-        self, request: Generate, lookahead: Lookahead, sampler: Sampler, ends_turn: Callable[[int], bool]
-    ) -> tuple[list[int], Finish, float]:
-        """The tokens, why they end, and when the first one came."""
-        model, reasoning = self._context.model, ReasoningWatch(request.starts_in_reasoning)
+        self, request: Generate, verifier: DraftVerifier, sampler: Sampler, ends_turn: Callable[[int], bool]
+    ) -> tuple[list[int], FinishReason, float]:
+        """Returns the sampled tokens, the finish reason, and the time of the first token."""
+        model, reasoning = self._context.model, ReasoningTracker(request.starts_in_reasoning, request.reasoning_tags)
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")  # a character may span tokens
         tokens: list[int] = []
-        chosen: list[int] = []
-        first_token = 0.0
+        sampled: list[int] = []
+        first_token_at = 0.0
         while not self._cancelled():
-            scores = lookahead.scores_after(chosen, request.max_tokens - len(tokens))
-            chosen = [sampler.sample(scores, bound=not reasoning.is_open)]
-            first_token = first_token or perf_counter()
-            ends = ends_turn(chosen[0])
+            logits = verifier.logits_after(sampled, request.max_tokens - len(tokens))
+            sampled = [sampler.sample(logits, constrained=not reasoning.is_open)]
+            first_token_at = first_token_at or perf_counter()
+            ends = ends_turn(sampled[0])
             over_budget = request.thinking_budget is not None and len(tokens) >= request.thinking_budget
             if reasoning.is_open and (over_budget or (ends and request.grammar)):
-                chosen = model.tokenize(CLOSE_REASONING)[: request.max_tokens - len(tokens)]
+                sampled = model.tokenize(request.reasoning_tags.forced_close)[: request.max_tokens - len(tokens)]
             elif ends:
-                return tokens, "stop", first_token
-            tokens += chosen
-            if text := decoder.decode(b"".join(map(model.piece, chosen))):
+                return tokens, "stop", first_token_at
+            tokens += sampled
+            if text := decoder.decode(b"".join(map(model.piece, sampled))):
                 reasoning.feed(text)
                 self._send(text)
             if len(tokens) >= request.max_tokens:
-                return tokens, "length", first_token
-        return tokens, "cancelled", first_token
+                return tokens, "length", first_token_at
+        return tokens, "cancelled", first_token_at

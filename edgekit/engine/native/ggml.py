@@ -13,7 +13,7 @@ from edgekit.engine.native.library import bind
 _DTYPES: dict[int, Any] = {GGMLQuantizationType.F32: np.float32, GGMLQuantizationType.I32: np.int32}
 
 
-class Tensor(ctypes.Structure):
+class GgmlTensor(ctypes.Structure):
     """The start of `struct ggml_tensor`."""
 
     _fields_ = (
@@ -37,7 +37,7 @@ tensor_name = bind("ggml_get_name", c_char_p, c_void_p)
 
 def read_rows(address: int) -> NDArray[Any]:
     """Copy an F32 or I32 tensor out of whichever device holds it, as (rows, columns)."""
-    tensor = Tensor.from_address(address)
+    tensor = GgmlTensor.from_address(address)
     raw = np.empty(_byte_count(address), np.uint8)
     _tensor_get(address, raw.ctypes.data, 0, raw.size)
     strided = np.ndarray(tensor.ne[::-1], _DTYPES[tensor.type], raw, strides=tensor.nb[::-1])

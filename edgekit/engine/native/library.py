@@ -1,4 +1,4 @@
-"""libggml, loaded by itself: importing llama_cpp would take longer than listing the devices does."""
+"""Load libggml alone: importing llama_cpp would take longer than listing the devices does."""
 
 import ctypes
 import importlib.util

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import llama_cpp
 
-from edgekit.errors import EdgekitError, OutOfMemoryError
+from edgekit.system.errors import EdgekitError, OutOfMemoryError
 
 _ERROR = 4  # enum ggml_log_level
-_NO_MEMORY = re.compile("alloc|out ?of ?(device|host)? ?memory", re.IGNORECASE)
-_OF_RAM = re.compile(r"\bCPU(_[A-Za-z]+)? |_Host\b|bad_alloc|OutOfHostMemory")
+_OUT_OF_MEMORY = re.compile("alloc|out ?of ?(device|host)? ?memory", re.IGNORECASE)
+_HOST_MEMORY = re.compile(r"\bCPU(_[A-Za-z]+)? |_Host\b|bad_alloc|OutOfHostMemory")
 _errors: deque[str] = deque(maxlen=8)
 _listeners: list[Callable[[str], None]] = []
 
@@ -33,7 +33,7 @@ def capture() -> None:
     llama_cpp.llama_log_set(_callback, None)
 
 
-def forget() -> None:
+def clear_errors() -> None:
     _errors.clear()
 
 
@@ -47,12 +47,12 @@ def listening(listener: Callable[[str], None]) -> Iterator[None]:
 
 
 def failure(action: str, next_step: str) -> EdgekitError:
-    """An error that quotes the first thing llama.cpp complained of."""
+    """The exception for a failed call, quoting the first error that llama.cpp logged."""
     cause = _errors[0].rstrip(".") if _errors else "no reason given"
-    if any(map(_NO_MEMORY.search, _errors)):
+    if any(map(_OUT_OF_MEMORY.search, _errors)):
         return OutOfMemoryError(
             f"There is not enough memory to {action} ({cause}). "
             "Close other programs, or use a smaller --ctx, fewer --gpu-layers or a smaller file.",
-            of_ram=any(map(_OF_RAM.search, _errors)),
+            of_ram=any(map(_HOST_MEMORY.search, _errors)),
         )
     return EdgekitError(f"llama.cpp could not {action} ({cause}). {next_step}")

@@ -8,9 +8,9 @@ import llama_cpp
 from gguf import QK_K, GGMLQuantizationType
 
 from edgekit.engine.native import log
-from edgekit.engine.protocol import Fallback, Quantize, StockLayout
+from edgekit.engine.protocol import Fallback, Quantize, StockTensorTypes
 from edgekit.model.header import read_header
-from edgekit.progress import OnProgress, Progress
+from edgekit.system.progress import OnProgress, Progress
 
 _BUFFER_BYTES = 2**28  # by default it would unpack a whole embedding to F32 at once
 _TENSOR_STARTED = re.compile(r"\[ *\d+/ *\d+\] (\S+)")
@@ -20,7 +20,7 @@ _FALLBACK = re.compile(
 _PLANNED_TYPE = re.compile(r"\[ *\d+/ *\d+\] (\S+) [^\n]* MiB \((\w+)\)")
 
 
-def stock_layout(request: StockLayout) -> dict[str, str]:
+def stock_tensor_types(request: StockTensorTypes) -> dict[str, str]:
     parameters = llama_cpp.llama_model_quantize_default_params()
     parameters.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{request.file_type}")
     parameters.dry_run = True
@@ -52,23 +52,23 @@ def quantize(request: Quantize, on_progress: OnProgress) -> tuple[Fallback, ...]
         *((f"^{re.escape(name)}$".encode(), GGMLQuantizationType[kind]) for name, kind in request.overrides.items())
     )
 
-    # The embeddings are large but get quick types, so counting them in full would spoil the time left.
-    effort = {
+    # The embeddings are large but quick to quantize, so counting them in full would skew the estimated time.
+    work = {
         tensor.name: tensor.elements * (1 if tensor.name.startswith("blk.") else 0.25)
         for tensor in read_header(request.source).tensors
     }
-    total = sum(effort.values())
+    total = sum(work.values())
     done = 0.0
     lines: list[str] = []
 
-    def follow(text: str) -> None:
+    def on_log(text: str) -> None:
         nonlocal done
         lines.append(text)
         if started := _TENSOR_STARTED.match(text):
             on_progress(Progress("Quantizing", done, total))
-            done += effort.get(started[1], 0)
+            done += work.get(started[1], 0)
 
-    with log.listening(follow):
+    with log.listening(on_log):
         paths = os.fsencode(request.source), os.fsencode(request.output)
         if llama_cpp.llama_model_quantize(*paths, ctypes.byref(parameters)):
             raise log.failure("quantize the model", "Check the free disk space, and that the source is whole.")
@@ -81,7 +81,7 @@ def quantize(request: Quantize, on_progress: OnProgress) -> tuple[Fallback, ...]
 
 
 def _head_fallback(request: Quantize) -> dict[str, Fallback]:
-    """llama.cpp does not log this one."""
+    """The output head's fallback to another type, which llama.cpp does not log."""
     tensors = {tensor.name: tensor for tensor in read_header(request.output).tensors}
     head = tensors.get("output.weight") or tensors["token_embd.weight"]
     if request.file_type == "Q8_0" or head.shape[0] % QK_K == 0:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgekit.engine.native import log
-from edgekit.engine.native.model import Model, finite
+from edgekit.engine.native.context import check_finite
+from edgekit.engine.native.model import Model
 from edgekit.engine.protocol import Generate
 
 _CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])  # struct llama_token_data
@@ -36,13 +37,13 @@ class Sampler:
         for sampler in filter(None, (self._chain, self._grammar)):
             llama_cpp.llama_sampler_free(sampler)
 
-    def sample(self, logits: NDArray[np.float32], *, bound: bool) -> int:
-        """The grammar sees only the tokens that are `bound` by it."""
-        token = _choose(logits, shortlist(logits, self._top_k), self._chain)
-        if self._grammar and bound:
-            # Filtering the whole vocabulary is slow, so it is done only when the free choice breaks the grammar.
+    def sample(self, logits: NDArray[np.float32], *, constrained: bool) -> int:
+        """Sample a token. Unless it is `constrained`, the grammar neither restricts it nor advances."""
+        token = _apply_samplers(logits, top_k_candidates(logits, self._top_k), self._chain)
+        if self._grammar and constrained:
+            # Filtering the whole vocabulary is slow, so it is done only when the first sample breaks the grammar.
             if not self._allows(token):
-                token = _choose(logits, np.arange(len(logits)), self._grammar, self._chain)
+                token = _apply_samplers(logits, np.arange(len(logits)), self._grammar, self._chain)
             llama_cpp.llama_sampler_accept(self._grammar, token)
         return token
 
@@ -52,21 +53,21 @@ class Sampler:
         return bool(np.isfinite(candidate["logit"][0]))
 
 
-def shortlist(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
-    """Tokens among which are the `count` with the highest scores; all of them for 0.
+def top_k_candidates(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    """A small superset of the `count` tokens with the highest logits; all tokens for 0.
 
-    llama.cpp would copy and sort through the whole vocabulary for every token. With the scores laid out
+    llama.cpp would copy and sort through the whole vocabulary for every token. With the logits laid out
     as a table, the highest all lie in the columns with the highest maxima, or in what is left over.
     """
     columns = len(logits) // _ROWS
     if not 0 < count < columns:
-        return np.arange(len(finite(logits)))
-    maxima = finite(logits[: _ROWS * columns].reshape(_ROWS, columns).max(axis=0))
+        return np.arange(len(check_finite(logits)))
+    maxima = check_finite(logits[: _ROWS * columns].reshape(_ROWS, columns).max(axis=0))
     tokens = np.arange(0, _ROWS * columns, columns)[:, None] + maxima.argpartition(-count)[-count:]
     return np.concatenate((tokens.ravel(), np.arange(_ROWS * columns, len(logits))))
 
 
-def _choose(logits: NDArray[np.float32], tokens: NDArray[np.intp], *samplers: Any) -> int:
+def _apply_samplers(logits: NDArray[np.float32], tokens: NDArray[np.intp], *samplers: Any) -> int:
     candidates = np.zeros(len(tokens), _CANDIDATE)
     candidates["id"], candidates["logit"] = tokens, logits[tokens]
     view = _native_view(candidates)

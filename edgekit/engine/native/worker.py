@@ -10,19 +10,20 @@ import llama_cpp
 
 from edgekit.engine import protocol
 from edgekit.engine.native import log
+from edgekit.engine.native.activation_hooks import all_logits, measure_sensitivity, record_activations
+from edgekit.engine.native.context import Context, check_finite
 from edgekit.engine.native.generate import Generator
-from edgekit.engine.native.model import Context, Model, finite
-from edgekit.engine.native.quantize import quantize, stock_layout
-from edgekit.engine.native.sizing import DryLoader, Meter
-from edgekit.engine.native.study import all_logits, observe, probe
-from edgekit.errors import EdgekitError, OutOfMemoryError
+from edgekit.engine.native.memory_usage import DryLoader, PeakMemoryMeter
+from edgekit.engine.native.model import Model
+from edgekit.engine.native.quantize import quantize, stock_tensor_types
+from edgekit.system.errors import EdgekitError, OutOfMemoryError
 
 
 class Worker:
     # Set by the Load request.
     _context: Context
     _generator: Generator
-    _meter: Meter
+    _meter: PeakMemoryMeter
 
     def __init__(self, connection: "Connection[Any, Any]") -> None:
         self._connection = connection
@@ -33,9 +34,9 @@ class Worker:
             request = self._connection.recv()
             if isinstance(request, protocol.Cancel):
                 continue
-            log.forget()
+            log.clear_errors()
             try:
-                self._connection.send(protocol.Finished(self._answer(request)))
+                self._connection.send(protocol.Finished(self._handle(request)))
             except OutOfMemoryError as error:
                 self._connection.send(protocol.Failed(str(error), "ram" if error.of_ram else "gpu"))
             except EdgekitError as error:
@@ -44,12 +45,12 @@ class Worker:
                 message = "Memory ran out. Close other programs, or use a smaller --ctx."
                 self._connection.send(protocol.Failed(message, "ram"))
 
-    def _answer(self, request: object) -> object:  # noqa: C901 (a table)
+    def _handle(self, request: object) -> object:  # noqa: C901 (a dispatch table)
         match request:
             case protocol.DryLoad():
                 return self._dry_loader.buffers(request.load)
-            case protocol.ReadPeaks():
-                self._context.rehearse(1)
+            case protocol.ReadPeakMemory():
+                self._context.warm_up(1)
                 return self._meter.peaks()
             case protocol.Load():
                 return self._load(request)
@@ -58,31 +59,31 @@ class Worker:
             case protocol.Generate():
                 return self._generator.generate(request)
             case protocol.SaveState():
-                return self._generator.states.save(request.file)
+                return self._generator.state_files.save(request.file)
             case protocol.Logits():
                 self._context.rewind_for(request.prompt)
                 self._generator.prefill(request.prompt, len(request.prompt))
-                return finite(self._context.logits())
+                return check_finite(self._context.logits())
             case protocol.AllLogits():
                 return all_logits(self._context, request)
-            case protocol.Observe():
-                return observe(self._context, request)
-            case protocol.Probe():
-                return probe(self._context, request)
-            case protocol.StockLayout():
-                return stock_layout(request)
+            case protocol.RecordActivations():
+                return record_activations(self._context, request)
+            case protocol.MeasureSensitivity():
+                return measure_sensitivity(self._context, request)
+            case protocol.StockTensorTypes():
+                return stock_tensor_types(request)
             case protocol.Quantize():
                 return quantize(request, self._connection.send)
         raise TypeError(f"unknown request {request!r}")
 
     def _load(self, request: protocol.Load) -> protocol.Loaded:
         self._dry_loader.close()
-        self._meter = Meter(request.device)
+        self._meter = PeakMemoryMeter(request.device)
         self._context = Context(Model(request, self._connection.send), request)
         # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
         self._generator = Generator(self._context, request, self._connection.send, self._connection.poll)
-        if request.rehearsal:
-            self._context.rehearse(request.rehearsal)
+        if request.warmup_tokens:
+            self._context.warm_up(request.warmup_tokens)
         return self._context.model.describe(self._context.size)
 
 

@@ -23,16 +23,16 @@ def measure(stage):
     row("Context, tokens", "Overhead, ms a token", "llama.cpp, ms a token")
     with stage.session(stage.small, repository, context=DEPTHS[-1] + 16_384) as (session, script, made):
         for depth in DEPTHS:
-            while session.context_tokens < depth - 1000:
+            while session.history.context_tokens < depth - 1000:
                 read = "Read", {"file_path": "llama.py", "offset": next(offsets), "limit": 200}
                 script.set([Turn("other", "More.", calls=(read,)).text, Turn("other", "Seen.", "Read.").text])
                 list(session.ask("Read on."))
             samples = [_timed(session, script, made, question, probe) for _ in range(_REPEATS)]
             row(
-                f"{session.context_tokens:,}",
+                f"{session.history.context_tokens:,}",
                 *(f"{1000 * median(column):.2f}" for column in zip(*samples, strict=True)),
             )
-        assert not session.history.rewrites
+        assert not session.history.compactions
 
 
 def _timed(session, script, made, question, probe):

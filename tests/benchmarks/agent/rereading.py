@@ -4,8 +4,9 @@ import json
 from threading import Event
 
 from edgekit.agent import events, records
-from edgekit.agent.protocol.prompt import SYSTEM_PROMPT
-from edgekit.engine.fitting import load_request
+from edgekit.agent.tools.registry import SYSTEM_PROMPT
+from edgekit.engine.load_request import load_request
+from tests.agent.support import cache_of
 from tests.benchmarks.agent.scripts import Turn, cache_session
 from tests.benchmarks.agent.server import saying, serving
 from tests.benchmarks.measuring import row
@@ -23,9 +24,9 @@ def compare(stage):
                     stop.set()
         replies = [generation.tokens for _, generation, _ in made]
         assert [generation.finish for _, generation, _ in made].count("cancelled") == 1
-        new = session.context_tokens - sum(map(len, replies))
-        chats, tools = list(_chats(session.history.steps)), session.history.style.schemas
-        load, end = load_request(stage.small, session.plan), session.engine.tokenize(("<|im_end|>",))[0]
+        new = session.history.context_tokens - sum(map(len, replies))
+        chats, tools = list(_chats(session.history.steps)), cache_of(session).style.schemas
+        load, end = load_request(stage.small, session.plan), session.backend.engine.tokenize(("<|im_end|>",))[0]
     counts = {"edgekit": [generation.prompt_tokens_evaluated for _, generation, _ in made]}
     if stage.llama_server:
         counts["llama-server"] = list(_served(stage.llama_server, load, tools, zip(chats, replies, strict=True)))
@@ -40,10 +41,13 @@ def _chats(steps):
     messages = [{"role": "system", "content": SYSTEM_PROMPT}]
     for step in steps[:-1]:
         if reply := step.reply:
-            calls = [{"type": "function", "id": "0", "function": vars(call)} for call in reply.calls]
+            calls = [
+                {"type": "function", "id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+                for call in reply.calls
+            ]
             said = {"role": "assistant", "reasoning_content": reply.reasoning, "content": "" if calls else reply.text}
             messages.append(said | ({"tool_calls": calls} if calls else {}))
-        for said in step.said:
+        for said in step.inputs:
             is_result = isinstance(said, records.Result)
             messages.append(
                 {"role": "tool", "content": said.output} if is_result else {"role": "user", "content": said.text}

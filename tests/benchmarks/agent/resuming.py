@@ -3,7 +3,7 @@
 import os
 from time import perf_counter
 
-from edgekit import storage
+from edgekit.system import storage
 from tests.benchmarks.agent.scripts import logger_session, write_project
 from tests.benchmarks.agent.server import serving
 from tests.benchmarks.measuring import row

@@ -6,17 +6,18 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from edgekit.agent.options import Options
-from edgekit.agent.session import Session
-from edgekit.engine.fitting import load_request, plan_here
+from edgekit.engine.load_request import load_request
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Generate, Generation
 from edgekit.model.header import read_header
-from edgekit.profiles.layout import Pins
+from edgekit.profiles.layout import Overrides
+from edgekit.session.options import SessionOptions
+from edgekit.session.session import Session
 from tests import peer
 from tests.benchmarks.agent.scripts import SESSIONS, Turn, write_project
 from tests.standins.scripted import scripted_engines
 from tests.standins.twin import SHAPES, SIZES, write_speaking_twin
+from tests.support import plan_here
 
 CONTEXT = 16_384
 
@@ -46,7 +47,7 @@ class Stage:
 
     @cached_property
     def load(self):
-        return load_request(self.large, plan_here(read_header(self.large), Pins(CONTEXT)))
+        return load_request(self.large, plan_here(read_header(self.large), Overrides(CONTEXT)))
 
     @contextmanager
     def engine(self):
@@ -61,9 +62,11 @@ class Stage:
     @contextmanager
     def session(self, model, repository=None, context=CONTEXT, **chosen):
         """With its script, and each reply so far: the request, the generation and the times."""
-        options = Options(repository or write_project(self.scratch()), pins=Pins(context), test="", **chosen)
+        options = SessionOptions(
+            repository or write_project(self.scratch()), overrides=Overrides(context), test="", **chosen
+        )
         with scripted_engines(self.scratch()) as script, Session(model, replace(options, sandbox="none")) as session:
-            generate, made = session.engine.generate, []
+            generate, made = session.backend.engine.generate, []
 
             def watched(request, stop):
                 request = replace(request, prompt=request.prompt[:])
@@ -72,7 +75,7 @@ class Stage:
                         made.append((request, update, script.times))
                     yield update
 
-            session.engine.generate = watched
+            session.backend.engine.generate = watched
             yield session, script, made
 
     def record(self, name):
@@ -84,7 +87,7 @@ class Stage:
                 assert (done.reason, done.steps) == ("finished", len(scripted))
                 turns += scripted
         return [
-            Recorded(turn, replace(request, saved_states=(), opening=None), generation.tokens)
+            Recorded(turn, replace(request, saved_states=(), shared_prefix=None), generation.tokens)
             for turn, (request, generation, _) in zip(turns, made, strict=True)
         ]
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from edgekit.display import MIB
+from edgekit.system.display import MIB
 from tests.agent.conftest import COMMON_WORDS, TINY_HYBRID
 from tests.benchmarks.agent.scripts import Turn, write_project
 from tests.benchmarks.agent.stage import CONTEXT, Stage

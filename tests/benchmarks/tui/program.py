@@ -11,7 +11,7 @@ from tests.standins.scripted import as_worker
 
 def note_tasks(path):
     from edgekit.agent.events import Done, Reasoning
-    from edgekit.agent.session import Session
+    from edgekit.session.session import Session
 
     ask = Session.ask
 

@@ -1,1 +1,0 @@
-"""How a model is told about tools, and how its calls are read."""

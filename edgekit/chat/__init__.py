@@ -1,0 +1,1 @@
+"""Between the agent and a model: messages, the Backend protocol, chat templates and call formats."""

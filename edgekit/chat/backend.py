@@ -1,0 +1,119 @@
+"""What the agent needs of a model: messages and tools go in; reasoning, text, calls and usage come out."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import astuple, dataclass, field
+from datetime import date
+from threading import Event
+from typing import Literal, Protocol
+
+from edgekit.chat.messages import AssistantMessage, Delta, Message
+from edgekit.chat.tools import CallError, Tools
+from edgekit.system.errors import RefusedError
+
+FinishReason = Literal["stop", "length", "cancelled"]
+
+
+class ContextFullError(RefusedError):
+    def __init__(self, needed: int, context: int) -> None:
+        super().__init__(
+            f"This needs {needed:,} tokens and room for a reply, but the context holds {context:,}. "
+            "Give a shorter task, or a larger --ctx."
+        )
+
+
+@dataclass(frozen=True)
+class GenerationSettings:
+    thinking: bool = True
+    thinking_budget: int | None = None  # by default, half of the reply's token limit
+    temperature: float | None = None  # by default, the model's own
+    seed: int | None = None
+    today: date | None = None  # fixed, because some templates print it and a change would invalidate the cache
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]  # the whole conversation, starting with its system message
+    tools: Tools = field(default_factory=dict)
+    settings: GenerationSettings = GenerationSettings()
+    tool_choice: str = "auto"  # or "required", or a tool's name
+    grammar: str | None = None  # GBNF for what follows the reasoning; it overrides `tool_choice`
+    max_tokens: int | None = None
+    stop_when: Callable[[str], bool] | None = None  # called with the answer so far
+    cache_key: str = ""  # names the conversation that the request continues; the main one's is empty
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens_evaluated: int = 0  # those that no cache held
+    generated_tokens: int = 0
+    prefill_seconds: float = 0
+    decoded_tokens: int = 0  # the ones that `decode_seconds` covers
+    decode_seconds: float = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    def figures(self) -> tuple[int, int, float, float]:
+        """Prompt tokens evaluated, tokens generated, and prefill and decode tokens a second."""
+        return (
+            self.prompt_tokens_evaluated,
+            self.generated_tokens,
+            _rate(self.prompt_tokens_evaluated, self.prefill_seconds),
+            _rate(self.decoded_tokens, self.decode_seconds),
+        )
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Token ids for part of a conversation. The agent only stores them, and hands them back on a resume."""
+
+    ids: tuple[int, ...] = ()
+    in_reasoning: bool = False  # whether they end inside the reasoning
+    encoding: str = ""  # a digest of the vocabulary, the template, the tools and the system message
+    whole: bool = False  # whether they start the conversation, rather than follow the last completion
+
+
+@dataclass(frozen=True)
+class Completion:
+    message: AssistantMessage
+    finish: FinishReason
+    error: CallError | None  # what is wrong with the text after the message's valid calls
+    usage: Usage
+    context_tokens: int  # the prompt and the reply
+    prompt: Tokens = Tokens()
+    reply: Tokens = Tokens()
+
+
+class Backend(Protocol):
+    context: int
+    max_reply_tokens: int
+
+    @property
+    def supports_tools(self) -> bool:
+        """Whether the model was trained to call tools. Others are told how in the prompt."""
+
+    @property
+    def can_reason(self) -> bool:
+        """Whether the model reasons before it answers, when it is allowed to."""
+
+    def count(self, text: str) -> int:
+        """How many tokens a text takes."""
+
+    def measure(self, request: Request) -> int:
+        """How many tokens the request's prompt takes."""
+
+    def complete(self, request: Request, stop: Event) -> Generator[Delta, None, Completion]:
+        """Stream one reply. Raises `ContextFullError` if the prompt leaves no room for one."""
+
+    def restore(self, request: Request, tokens: Tokens) -> None:
+        """Use tokens from earlier completions as the request's messages, unless their encoding differs."""
+
+    def save_state(self) -> bool:
+        """Save the main conversation's cache. Returns whether it can now be resumed without a prefill."""
+
+    def interrupt(self) -> None:
+        """Abort a running reply, after which the backend is unusable. Any thread may call this."""
+
+
+def _rate(tokens: int, seconds: float) -> float:
+    return round(tokens / seconds, 1) if seconds else 0.0

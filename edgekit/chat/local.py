@@ -1,0 +1,224 @@
+"""The backend that runs a GGUF file in edgekit's own engine."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from threading import Event
+
+from edgekit.chat.backend import Completion, ContextFullError, Request, Tokens, Usage
+from edgekit.chat.messages import Delta, Prefill, SystemMessage, Text
+from edgekit.chat.prompt_cache import PromptCache, TokenTranscript, digest
+from edgekit.chat.reply import ReplyParser
+from edgekit.chat.style import tool_style
+from edgekit.chat.template import ChatTemplate
+from edgekit.engine.engine import Engine
+from edgekit.engine.protocol import Generate, Generation, SharedPrefix, StateFile
+from edgekit.engine.reasoning import THINK_TAGS, ReasoningTracker
+from edgekit.model import catalog
+from edgekit.model.header import Header
+
+# To limit disk wear, the state is saved between steps only once that would spare this much prefill.
+_MIN_UNSAVED_SHARE = 1 / 12
+_MIN_UNSAVED_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class StateStore:
+    """Where the engine's state is saved."""
+
+    system_prompts: Path  # a folder, which all conversations share
+    conversation: Path | None  # the main conversation's file
+    max_bytes: int  # for one file
+
+
+class _LinkedEvent(Event):
+    """An event that also counts as set while its parent is."""
+
+    def __init__(self, parent: Event) -> None:
+        super().__init__()
+        self._parent = parent
+
+    def is_set(self) -> bool:
+        return super().is_set() or self._parent.is_set()
+
+
+class LocalBackend:
+    def __init__(
+        self, engine: Engine, header: Header, store: StateStore | None = None, *, speculate: bool = True
+    ) -> None:
+        self.engine, self._name = engine, header.name
+        self._source, self._defaults = header.chat_template, catalog.defaults_for(header)
+        self._store, self._speculate = store, speculate
+        self.context = engine.loaded.context
+        self.max_reply_tokens = min(self._defaults.reply_tokens, self.context // 4)
+        self._caches: dict[str, tuple[object, PromptCache]] = {}  # by cache key, each with the inputs that built it
+        self._unsaved = 0  # tokens of the main conversation that the engine holds and the disk does not
+        self._seconds_per_token = 0.0
+
+    @cached_property
+    def _template(self) -> ChatTemplate:
+        return ChatTemplate(self._source, self.engine.loaded, thinking=False)
+
+    @property
+    def supports_tools(self) -> bool:
+        return self._template.calls.format is not None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know about this model before a task starts."""
+        if self._template.calls.writes_calls and not self.supports_tools:
+            return [
+                f"{self._name} writes tool calls in a format that is unsupported, so it is run as a model "
+                "that was not trained on tools."
+            ]
+        return []
+
+    @property
+    def can_reason(self) -> bool:
+        has_own_tags = self._template.layout.reasoning != THINK_TAGS
+        return has_own_tags or "think>" in self._source or "thinking" in self._source
+
+    def count(self, text: str) -> int:
+        return self.engine.count(text)
+
+    def measure(self, request: Request) -> int:
+        return len(self.cache_for(request).encode(request.messages).tokens)
+
+    def complete(self, request: Request, stop: Event) -> Generator[Delta, None, Completion]:
+        cache = self.cache_for(request)
+        previous, transcript = cache.transcript.tokens, cache.encode(request.messages)
+        if len(transcript.tokens) >= self.context:
+            raise ContextFullError(len(transcript.tokens), self.context)
+        whole = not previous or transcript.tokens[: len(previous)] != previous
+        added = transcript.tokens if whole else transcript.tokens[len(previous) :]
+        prompt = Tokens(tuple(added), transcript.in_reasoning, cache.encoding, whole)
+
+        formats, layout = cache.template.formats, cache.template.layout
+        parser = ReplyParser(request.tools, starts_in_reasoning=transcript.in_reasoning, formats=formats, layout=layout)
+        reasoning = ReasoningTracker(transcript.in_reasoning, layout.sampled_reasoning)
+        generation = yield from self._generate(request, cache, transcript, parser, reasoning, stop)
+        message, error = parser.message(cut_off=generation.finish != "stop", id_seed=len(transcript.tokens))
+        if generation.tokens or generation.finish != "cancelled":
+            transcript.append([message], generation.tokens, in_reasoning=reasoning.is_open)
+        cache.transcript = transcript
+        self._save_state_if_due(request, generation, len(transcript.tokens))
+        yield from parser.flush()
+        sampled = Tokens(generation.tokens, reasoning.is_open, cache.encoding)
+        return Completion(
+            message, generation.finish, error, _usage(generation), len(transcript.tokens), prompt, sampled
+        )
+
+    def restore(self, request: Request, tokens: Tokens) -> None:
+        cache = self.cache_for(request)
+        cache.transcript = TokenTranscript()
+        if tokens.encoding == cache.encoding:
+            cache.transcript.append(request.messages, tokens.ids, in_reasoning=tokens.in_reasoning)
+
+    def save_state(self) -> bool:
+        store = self._store
+        file = StateFile(store.conversation, store.max_bytes) if store and store.conversation else None
+        if self._unsaved and file and self.engine.save_state(file):
+            self._unsaved = 0
+        return not self._unsaved
+
+    def interrupt(self) -> None:
+        self.engine.kill_if_busy()
+
+    def cache_for(self, request: Request) -> PromptCache:
+        system, settings = request.messages[0], request.settings
+        assert isinstance(system, SystemMessage)
+        inputs = system, request.tools, settings.thinking, settings.today
+        cached = self._caches.get(request.cache_key)
+        if cached and cached[0] == inputs:
+            return cached[1]
+        loaded = self.engine.loaded
+        template = ChatTemplate(self._source, loaded, thinking=settings.thinking, today=settings.today)
+        style = tool_style(template, request.tools, self._defaults.dialect)
+        cache = PromptCache(template, style, system, self.engine.tokenize, loaded.special_tokens)
+        self._caches[request.cache_key] = inputs, cache
+        return cache
+
+    def _generate(
+        self,
+        request: Request,
+        cache: PromptCache,
+        transcript: TokenTranscript,
+        parser: ReplyParser,
+        reasoning: ReasoningTracker,
+        stop: Event,
+    ) -> Generator[Delta, None, Generation]:
+        halt, answer, is_complete = _LinkedEvent(stop), "", False
+        for update in self.engine.generate(self._engine_request(request, cache, transcript), halt):
+            if isinstance(update, Generation):
+                generation = update
+            elif isinstance(update, str):
+                reasoning.feed(update)
+                for fragment in parser.feed(update):
+                    if isinstance(fragment, Text):
+                        answer += fragment.text
+                    yield fragment
+                if request.stop_when and not is_complete and request.stop_when(answer):
+                    is_complete = True
+                    halt.set()
+            else:
+                yield Prefill(int(update.done), int(update.total))
+        return replace(generation, finish="stop") if is_complete and not stop.is_set() else generation
+
+    def _engine_request(self, request: Request, cache: PromptCache, transcript: TokenTranscript) -> Generate:
+        settings, sampling, store, length = (
+            request.settings,
+            self._defaults.sampling,
+            self._store,
+            len(transcript.tokens),
+        )
+        limit = min(self.max_reply_tokens, self.context - length, request.max_tokens or self.context)
+        budget = limit // 2 if settings.thinking_budget is None else min(settings.thinking_budget, limit * 3 // 4)
+        prefix, states = None, []
+        if store:
+            name = digest(cache.encoding, self.engine.path.resolve(), self.engine.plan.layout.kv_type)
+            file = StateFile(store.system_prompts / f"{name}.state", store.max_bytes)
+            prefix = SharedPrefix(cache.system_tokens, file)
+            states = [None if request.cache_key else store.conversation, file.path]
+        return Generate(
+            transcript.tokens[:],
+            limit,
+            sampling if settings.temperature is None else replace(sampling, temperature=settings.temperature),
+            # One seed for every turn would replay the same random numbers each time.
+            seed=None if settings.seed is None else (settings.seed + length) % 2**31,
+            grammar=request.grammar or cache.style.grammar(request.tool_choice, request.messages),
+            end_tokens=self._end_tokens(cache.template),
+            starts_in_reasoning=transcript.in_reasoning,
+            reasoning_tags=cache.template.layout.sampled_reasoning,
+            thinking_budget=budget,
+            speculate=self._speculate,
+            lookup_texts=cache.style.lookup_texts(request.messages),
+            call_markup=cache.style.call_markup,
+            saved_states=tuple(filter(None, states)),
+            shared_prefix=prefix,
+        )
+
+    def _end_tokens(self, template: ChatTemplate) -> tuple[int, ...]:
+        names = {*self._defaults.end_tokens, *template.end_of_turn} & set(self.engine.loaded.special_tokens)
+        return tuple(self.engine.tokenize((name,))[-1] for name in sorted(names))
+
+    def _save_state_if_due(self, request: Request, generation: Generation, length: int) -> None:
+        if request.cache_key:
+            self._unsaved = 0  # the engine now holds another conversation
+            return
+        self._unsaved += generation.prompt_tokens_evaluated + len(generation.tokens)
+        if generation.prompt_tokens_evaluated:
+            self._seconds_per_token = generation.prefill_seconds / generation.prompt_tokens_evaluated
+        slow_to_prefill = self._unsaved * self._seconds_per_token > _MIN_UNSAVED_SECONDS
+        if slow_to_prefill and self._unsaved > _MIN_UNSAVED_SHARE * length:
+            self.save_state()
+
+
+def _usage(generation: Generation) -> Usage:
+    return Usage(
+        generation.prompt_tokens_evaluated,
+        len(generation.tokens),
+        generation.prefill_seconds,
+        generation.tokens_decoded,
+        generation.decode_seconds,
+    )

@@ -1,0 +1,134 @@
+"""Parse a test run's output: how many tests passed, and what the failures say."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice, takewhile
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_HEADING = re.compile(
+    r"^(?:(?:FAIL|ERROR): (?P<unittest>\w+) \(.*"
+    r"|_{3,} (?P<pytest>\S.*?) _{3,}"
+    r"|[ \t]*not ok \d+ - (?P<tap>.*)"
+    r"|✖ (?!failing tests)(?P<node>.*?)(?: \([\d.]+m?s\))?"
+    r"|[ \t]*● (?P<jest>.*)"
+    r"|[ \t]*FAIL +\S+ > (?P<vitest>.*)"
+    r"|[ \t]*--- FAIL: (?P<go>\S+).*"
+    r"|---- (?P<cargo>\S+) stdout ----)$",
+    re.MULTILINE,
+)
+_SECTION_END = re.compile(
+    r"^(?:Ran \d+ tests? in|=+ \w|[ \t]*\.\.\.$|failures:$|stack backtrace:$|Test Suites:|\u2139 tests)", re.MULTILINE
+)
+_LOCATION = re.compile(
+    r'File "(?P<quoted>[^"\n]+)", line (?P<line>\d+)'
+    r"|(?<![^\s('\"\[])(?P<path>[^\s()'\"\[]{1,300}\.[A-Za-z]{1,4}):(?P<row>\d+)"
+)
+_TEST_START = re.compile(r"^[ \t]*(?:location: |test at ).*$", re.MULTILINE)  # not where the test failed
+# Stack frames, rules, carets, and the runners' own bookkeeping.
+_NOISE = re.compile(
+    r"^[\W_]*$|Traceback \(most recent|^\s*at .*(:\d+|<anonymous>|native)|^\s*[\w.<> ]+ \(\S+:\d+:\d+\)$"
+    r"|^\s*(async )?\S+:\d+:\d+$|^\s*test at |^> \S+@|^> node |^(g?make|npm )|^(cc|gcc|clang) |^\./\S+$"
+    r"|^\s*(duration_ms|type|location|failureType|code|name|operator|stack|generatedMessage|diff): "
+    r"|^\s*error: \|-|RUST_BACKTRACE|^\s*\+ actual - expected"
+)
+_ERROR_WORD = re.compile(r"error|fail|assert|expect|panic|abort|fault", re.IGNORECASE)
+_COMPILE_ERROR = re.compile(r"^\S+:\d+:\d+: (fatal )?error|^\S+\.go:\d+:\d+: |^error\[E\d+\]", re.MULTILINE)
+_WARNING = re.compile(r"^\S+(: In function|:\d+:\d+: (warning|note):).*\n|^ *\d* \|.*\n", re.MULTILINE)
+_FAILED_CHECK = re.compile(r"^.{0,300}\.\w{1,4}:\d+:(?!\d).*(fail|expect|assert).*$", re.MULTILINE | re.IGNORECASE)
+_NODE_DIFF = re.compile(r"\+ actual - expected.*\n[ \t]*\n((?:[ \t]*\S.*\n){1,60}?)(?=[ \t]*(?:\n|code: |at |\Z))")
+_MAX_LINES = 12
+_MAX_LINE_LENGTH = 200
+_MAX_FAILURES = 50
+
+Resolve = Callable[[str], str | None]  # maps a printed path to the project's path for that file
+
+
+@dataclass(frozen=True)
+class Frame:
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
+class TestFailure:
+    test: str  # its name; empty where the runner is not known
+    message: str
+    frames: tuple[Frame, ...]  # in the project's files, the innermost last
+
+
+@dataclass(frozen=True)
+class TestCounts:
+    passed: int | None = None
+    failed: int | None = None
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """A sort key; higher is better. A run with no counts, such as one that did not compile, is the lowest."""
+        return -1 if self.passed is None else self.passed, -(self.failed or 2**31)
+
+
+def count_tests(output: str) -> TestCounts:
+    output = _COLOUR.sub("", output)
+
+    def numbers(pattern: str) -> list[int]:
+        return [int(number) for number in re.findall(pattern, output, re.MULTILINE)]
+
+    if ran := numbers(r"^Ran (\d{1,9}) tests? in"):
+        failed = sum(numbers(r"\b(?:failures|errors)=(\d{1,9})"))
+        return TestCounts(max(0, ran[-1] - failed), failed)
+    passes = numbers(r"^\S pass (\d{1,9})$") or numbers(r"\b(\d{1,9}) pass(?:ed|ing)\b")
+    failures = numbers(r"^\S fail (\d{1,9})$") or numbers(r"\b(\d{1,9}) (?:fail(?:ed|ing|ures?)|errors? in)\b")
+    if passes or failures:
+        return TestCounts(sum(passes), sum(failures))
+    marked = len(re.findall(r"^[ \t]*(?:--- FAIL|not ok\b|FAIL(?:ED)?[: ])|:\d+: .*\bexpected\b", output, re.MULTILINE))
+    return TestCounts(None, None if _COMPILE_ERROR.search(output) else marked or None)
+
+
+def failures(output: str, resolve: Resolve) -> list[TestFailure]:
+    """The failures in the output. Output in an unknown format counts as one failure."""
+    output = _COLOUR.sub("", output).replace("\r\n", "\n")
+    headings, found = list(_HEADING.finditer(output))[:_MAX_FAILURES], list[TestFailure]()
+    for heading, following in zip(headings, [*headings[1:], None], strict=False):
+        section = _SECTION_END.split(output[heading.end() : following.start() if following else None])[0]
+        runner = heading.lastgroup or ""
+        failure = _failure(heading[runner], section, runner, resolve)
+        if failure.message and "subtestsFailed" not in section:
+            # Node's spec reporter prints each failure twice.
+            found = [*(one for one in found if runner != "node" or one.test != failure.test), failure]
+    if not (found or "Traceback" in output or _COMPILE_ERROR.search(output)):
+        output = _WARNING.sub("", output)
+        checks = [_failure("", line[0], "", resolve) for line in islice(_FAILED_CHECK.finditer(output), _MAX_FAILURES)]
+        if any(check.frames for check in checks):
+            return checks
+    whole = _failure("", output, "", resolve)
+    # Node reports a file that could not load as a failed test, and prints the cause apart from it.
+    return found if any(failure.frames for failure in found) or (found and not whole.frames) else [whole, *found]
+
+
+def _failure(test: str, section: str, runner: str, resolve: Resolve) -> TestFailure:
+    section = _TEST_START.sub("", section)
+    frames = []
+    for found in _LOCATION.finditer(section):
+        if path := resolve(found["quoted"] or found["path"]):
+            frames.append(Frame(path, int((found["line"] or found["row"])[:9])))
+    is_python = runner in ("unittest", "pytest") or "Traceback (most recent" in section
+    return TestFailure(test, _message(section, runner), tuple(frames if is_python else reversed(frames)))
+
+
+def _message(section: str, runner: str) -> str:
+    lines = section.split("\n")
+    if diff := _NODE_DIFF.search(f"{section}\n"):
+        rows = [row.strip() for row in diff[1].splitlines()]
+        actual = " ".join(row.removeprefix("+").strip() for row in rows if row[0] != "-")
+        expected = " ".join(row.removeprefix("-").strip() for row in rows if row[0] != "+")
+        return f"Expected {expected[:_MAX_LINE_LENGTH]}, but got {actual[:_MAX_LINE_LENGTH]}"
+    if runner == "pytest":
+        lines = [line[1:].strip() for line in lines if line.startswith("E ")] or lines
+    elif starts := [at for at, line in enumerate(lines) if line.lstrip().startswith('File "')]:
+        after = lines[starts[-1] + 1 :]
+        lines = next((after[at:] for at, line in enumerate(after) if line[:1].strip()), after)
+        lines = list(takewhile(lambda line: line and line[:2] not in ("- ", "+ "), lines))  # unittest adds a diff
+    lines = [line.strip()[:_MAX_LINE_LENGTH] for line in lines if not _NOISE.search(line[: 2 * _MAX_LINE_LENGTH])]
+    first = next((at for at, line in enumerate(lines) if _ERROR_WORD.search(line)), None) if not runner else 0
+    return "\n".join(lines[-_MAX_LINES:] if first is None else lines[first : first + _MAX_LINES])

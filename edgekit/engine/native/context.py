@@ -1,0 +1,162 @@
+"""A llama.cpp context: evaluate tokens, read their logits, and rewind the cache."""
+
+import ctypes
+from array import array
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from edgekit.engine.native import log
+from edgekit.engine.native.checkpoints import Checkpoints
+from edgekit.engine.native.model import BAD_FILE_ADVICE, Model
+from edgekit.engine.protocol import Load
+from edgekit.engine.tokens import common_prefix_length
+from edgekit.profiles.layout import cache_types
+from edgekit.profiles.memory import scored_tokens
+from edgekit.system.errors import EdgekitError
+
+_FLASH_ATTENTION = {True: llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED, False: llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED}
+
+
+class GraphHook(Protocol):
+    """Reads or overwrites nodes of the compute graph, given by address, as they are computed."""
+
+    def wants(self, node: int) -> bool: ...
+
+    def on_computed(self, node: int) -> None: ...
+
+
+class Context:
+    """One sequence's KV cache and recurrent state, and the tokens that they hold."""
+
+    def __init__(self, model: Model, request: Load) -> None:
+        self.model = model
+        self.ubatch = request.ubatch
+        self.max_outputs = request.ubatch if request.instrumented else scored_tokens(request.ubatch)
+        self.tokens = array("i")
+        self.hook: GraphHook | None = None
+        self._hook_error: Exception | None = None
+        self._all_outputs = request.instrumented
+        parameters = llama_cpp.llama_context_default_params()
+        parameters.n_ctx = request.context
+        parameters.n_batch = parameters.n_ubatch = request.ubatch
+        # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
+        parameters.n_outputs_max = self.max_outputs
+        parameters.n_threads = parameters.n_threads_batch = request.threads
+        parameters.flash_attn_type = _FLASH_ATTENTION[request.flash_attention]
+        parameters.type_k, parameters.type_v = (
+            getattr(llama_cpp, f"GGML_TYPE_{name.upper()}") for name in cache_types(request.kv_type)
+        )
+        if request.instrumented:
+            parameters.cb_eval = self._callback = llama_cpp.ggml_backend_sched_eval_callback(self._eval_callback)
+        self.handle = llama_cpp.llama_init_from_model(model.handle, parameters)
+        if not self.handle:
+            raise log.failure(f"make a context of {request.context:,} tokens", BAD_FILE_ADVICE)
+        self.size: int = llama_cpp.llama_n_ctx(self.handle)
+        self._checkpoints = Checkpoints(model.handle, self.handle)
+        self.is_recurrent = self._checkpoints.is_recurrent
+
+    def close(self) -> None:
+        llama_cpp.llama_free(self.handle)
+
+    def _eval_callback(self, node: int, asking: bool, _user_data: object) -> bool:
+        """ggml asks whether we want a node, then calls again once it is computed. False would then stop the graph."""
+        if self.hook is None:
+            return False
+        if asking:
+            return self.hook.wants(node)
+        try:
+            self.hook.on_computed(node)
+        except Exception as error:  # noqa: BLE001 (ctypes would print it and go on)
+            self._hook_error = error
+        return True
+
+    def clear(self) -> None:
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
+        self._checkpoints.forget_after(0)
+        del self.tokens[:]
+
+    def warm_up(self, tokens: int) -> None:
+        """Run a batch, a draft and one token: they use different kernels, and Metal reports a failure a call late."""
+        self.clear()
+        for count in (min(tokens, self.ubatch, self.size // 2), self.max_outputs, 1):
+            self.evaluate([0] * count, outputs=count if count == self.max_outputs else 1)
+            self.wait()
+        self.clear()
+
+    def checkpoint(self, replacing_after: int | None = None) -> bool:
+        """Let a recurrent model rewind to this position. Returns whether its state had to be copied."""
+        position = len(self.tokens)
+        return self._checkpoints.save(position, position if replacing_after is None else replacing_after)
+
+    def rewind_for(self, prompt: Sequence[int]) -> None:
+        """Keep as much of the cache as `prompt` starts with, leaving at least one token to evaluate."""
+        self.rewind(min(common_prefix_length(self.tokens, prompt), len(prompt) - 1))
+
+    def rewind(self, length: int) -> Sequence[int]:
+        """Cut the cache to `length`. A recurrent model may go back further; returns the tokens lost that way."""
+        if length == len(self.tokens):
+            return ()
+        self._checkpoints.forget_after(length)
+        if self._truncate(length):
+            return ()
+        restored = self._checkpoints.restore_latest()
+        lost = self.tokens[restored:length]
+        if not self._truncate(restored):
+            lost = self.tokens[:length]
+            self.clear()
+        return lost
+
+    def _truncate(self, length: int) -> bool:
+        """Cut the cache. Returns False if a recurrent state is already past `length`."""
+        if not llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(self.handle), 0, length, -1):
+            return False
+        del self.tokens[length:]
+        return True
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        for start in range(0, len(tokens), self.ubatch):
+            self.evaluate(tokens[start : start + self.ubatch], outputs=0)
+
+    def evaluate(self, tokens: Sequence[int], *, outputs: int = 1) -> None:
+        """Decode at most a micro-batch, with logits for its last `outputs` tokens. `wait` and `logits` synchronize."""
+        count = len(tokens)
+        ids = (llama_cpp.llama_token * count)(*tokens)  # must outlive the batch
+        batch = llama_cpp.llama_batch_get_one(ids, count)
+        outputs = count if self._all_outputs else outputs
+        batch.logits = (ctypes.c_int8 * count)(*[0] * (count - outputs), *[1] * outputs)
+        if llama_cpp.llama_decode(self.handle, batch):
+            self.clear()
+            raise log.failure("run the model", "Try a smaller --ctx or --ubatch.")
+        self.tokens.extend(tokens)
+        if self.hook:
+            self.wait()
+        if self._hook_error:
+            raise self._hook_error
+
+    def wait(self) -> None:
+        llama_cpp.llama_synchronize(self.handle)
+
+    def logits(self, before_last: int = 0) -> NDArray[np.float32]:
+        """The logits after the last token, or after an earlier output; valid until the next evaluation."""
+        return _floats(llama_cpp.llama_get_logits_ith(self.handle, -1 - before_last), self.model.vocabulary_size)
+
+    def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
+        """Evaluate, and return the logits after each token; valid until the next evaluation."""
+        self.evaluate(tokens)
+        logits = _floats(llama_cpp.llama_get_logits(self.handle), len(tokens) * self.model.vocabulary_size)
+        return check_finite(logits.reshape(len(tokens), -1))
+
+
+def _floats(pointer: Any, count: int) -> NDArray[np.float32]:
+    values = (ctypes.c_float * count).from_address(ctypes.addressof(pointer.contents))
+    return np.frombuffer(memoryview(values), np.float32)
+
+
+def check_finite(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    if not np.isfinite(logits).all():
+        raise EdgekitError("The model computes NaN or infinite scores: its weights are damaged. Get them again.")
+    return logits

@@ -1,0 +1,97 @@
+"""Choose a draft's length from the measured acceptance rates and the measured cost of verification."""
+
+from collections import deque
+from collections.abc import Sequence
+from statistics import median
+
+from edgekit.engine.speculative.drafter import Region
+
+# Acceptance rates before any is measured, for matches of at least 2, 4, 8 and 16 tokens.
+_PRIOR_RATES = {
+    Region.PROSE: (0.3, 0.5, 0.8, 0.93),
+    Region.MARKUP: (0.75, 0.8, 0.8, 0.8),
+    Region.LINE_START: (0.7, 0.85, 0.9, 0.92),
+    Region.MID_LINE: (0.8, 0.95, 0.98, 0.99),
+    Region.SCHEMA: (0.98, 0.98, 0.98, 0.98),
+}
+_PRIOR_WEIGHT = 30  # in predictions
+_RATE_WINDOW = 200  # predictions in the moving average
+_PRIOR_TOKEN_COST = 0.35
+_TIMING_WINDOW = 9
+_MIN_SPEEDUP = 1.05
+# Speculation may lose this many steps in a turn, and this many for each token, besides the steps that it has saved.
+_INITIAL_BUDGET = 1.0
+_BUDGET_PER_TOKEN = 0.03
+_MATMUL_ROWS = 4  # the CPU multiplies this many rows together, and any left over one by one
+
+
+class DraftPolicy:
+    """Costs are in single-token decode steps, so that they hold while the machine's speed drifts."""
+
+    def __init__(self) -> None:
+        self._rates = {region: list(rates) for region, rates in _PRIOR_RATES.items()}
+        self._counts = {region: [_PRIOR_WEIGHT] * len(rates) for region, rates in _PRIOR_RATES.items()}
+        self._step_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
+        self._copy_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
+        self._token_costs = deque([_PRIOR_TOKEN_COST], maxlen=_TIMING_WINDOW)  # of each extra token in a batch
+        self._budget = 0.0
+
+    def record_prediction(self, region: Region, match_length: int, *, correct: bool) -> None:
+        """Update an acceptance rate. Drafts that were not verified count too, so measuring costs no compute."""
+        bucket, rates, counts = _bucket(match_length), self._rates[region], self._counts[region]
+        counts[bucket] = min(counts[bucket] + 1, _RATE_WINDOW)
+        rates[bucket] += (float(correct) - rates[bucket]) / counts[bucket]
+
+    def record_batch(self, tokens: int, seconds: float) -> None:
+        if tokens == 1:
+            self._step_seconds.append(seconds)
+        elif self._step_seconds:
+            extra_steps = max(0, seconds / median(self._step_seconds) - 1)
+            self._token_costs.append(extra_steps / (tokens - 1))
+            self._budget -= extra_steps
+
+    def record_state_copy(self, seconds: float) -> None:
+        self._copy_seconds.append(seconds)
+        self._budget -= self._copy_cost()
+
+    def record_token(self, *, accepted: bool) -> None:
+        self._budget += _BUDGET_PER_TOKEN + (1 if accepted else 0)
+
+    def begin_turn(self) -> None:
+        self._budget = _INITIAL_BUDGET
+        # Drift back to the prior, or one busy moment could make batches look too slow to be measured ever again.
+        if median(self._token_costs) > _PRIOR_TOKEN_COST:
+            self._token_costs.append(_PRIOR_TOKEN_COST)
+
+    def draft_length(self, regions: Sequence[Region], match_length: int, pending: int, *, is_recurrent: bool) -> int:
+        """The length with the best expected speedup, among those whose rejection the budget could pay for.
+
+        `pending` tokens are in the batch in any case. After a rejection, a recurrent model evaluates them again.
+        """
+        if not self._step_seconds:
+            return 0
+        token_cost, copy_cost = median(self._token_costs), self._copy_cost()
+        replayed = pending if is_recurrent else 0
+        best_length, best_speedup = 0, _MIN_SPEEDUP
+        all_accepted, expected_tokens, rollback_cost = 1.0, 1.0, 0.0
+        for length, region in enumerate(regions, 1):
+            if token_cost * (length + pending - 1 + replayed) + 2 * copy_cost > self._budget:
+                break
+            rejected_here = all_accepted * (1 - self._rates[region][_bucket(match_length + length - 1)])
+            all_accepted -= rejected_here
+            expected_tokens += all_accepted
+            if is_recurrent:
+                rollback_cost += rejected_here * (copy_cost + token_cost * (pending + length - 1))
+            speedup = expected_tokens / (1 + token_cost * length + copy_cost + rollback_cost)
+            if speedup > best_speedup and ((pending + length) % _MATMUL_ROWS == 0 or length == len(regions)):
+                best_length, best_speedup = length, speedup
+        return best_length
+
+    def _copy_cost(self) -> float:
+        if not (self._copy_seconds and self._step_seconds):
+            return 0
+        return median(self._copy_seconds) / median(self._step_seconds)
+
+
+def _bucket(match_length: int) -> int:
+    return min(match_length.bit_length(), 5) - 2

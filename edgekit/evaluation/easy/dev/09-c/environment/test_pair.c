@@ -1,0 +1,22 @@
+#include "check.h"
+#include "pair.h"
+
+int main(void)
+{
+    {
+        int a = 1, b = 2;
+        swap_ints(&a, &b);
+        CHECK_NUMBER(a, 2);
+    }
+    {
+        int a = 1, b = 2;
+        swap_ints(&a, &b);
+        CHECK_NUMBER(b, 1);
+    }
+    {
+        int low = 3, high = 8;
+        order_pair(&low, &high);
+        CHECK_NUMBER(high, 8);
+    }
+    return report();
+}

@@ -1,0 +1,1 @@
+"""Turns a folder of posts into a static blog."""

@@ -1,0 +1,6 @@
+#ifndef SCORE_H
+#define SCORE_H
+
+int level_score(int coins, int seconds_left);
+
+#endif

@@ -1,0 +1,1 @@
+"""Loans, fines and search for a small library."""

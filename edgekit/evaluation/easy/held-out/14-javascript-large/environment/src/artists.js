@@ -1,0 +1,3 @@
+export function credit(artist, guests = []) {
+  return guests.length ? `${artist} feat. ${guests.join(", ")}` : artist;
+}

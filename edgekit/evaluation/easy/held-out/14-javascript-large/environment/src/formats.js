@@ -1,0 +1,3 @@
+const PLAYABLE = ["mp3", "flac", "ogg"];
+
+export const isPlayable = (file) => PLAYABLE.includes(file.split(".").pop().toLowerCase());

@@ -1,0 +1,1 @@
+export const stars = (rating) => "*".repeat(rating).padEnd(5, "-");

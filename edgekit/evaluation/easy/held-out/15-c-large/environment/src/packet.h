@@ -1,0 +1,6 @@
+#ifndef PACKET_H
+#define PACKET_H
+
+int checksum(const char *text);
+
+#endif

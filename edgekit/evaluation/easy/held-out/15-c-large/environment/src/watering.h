@@ -1,0 +1,6 @@
+#ifndef WATERING_H
+#define WATERING_H
+
+int valve_seconds(const char *setting);
+
+#endif

@@ -1,0 +1,72 @@
+"""Answer a question, or find code. The model only reads, so these need no session, copy or sandbox."""
+
+import threading
+from contextlib import closing
+from pathlib import Path
+
+from edgekit.agent import events
+from edgekit.agent.attachments import attach
+from edgekit.agent.explorer import explorer
+from edgekit.agent.explorer.citations import Findings
+from edgekit.agent.instructions import project_instructions
+from edgekit.agent.questions import Chat
+from edgekit.agent.questions import check_message as check_message
+from edgekit.agent.tools.tree import FileTree
+from edgekit.chat.backend import GenerationSettings
+from edgekit.model import catalog
+from edgekit.session.models import LoadedModels, LocalLoader, read_chat_model
+from edgekit.session.options import SessionOptions
+from edgekit.session.store import quota
+from edgekit.system.progress import OnReport
+from edgekit.workspace.listing import check_repository, list_files
+
+
+def ask(
+    model: Path,
+    question: str,
+    options: SessionOptions,
+    on_event: events.OnEvent,
+    stop: threading.Event,
+    *,
+    use_tools: bool = True,
+) -> events.Done:
+    tree = _project_tree(options.repository)
+    attached = attach(question, tree)
+    with closing(_load(model, options, on_event)) as models:
+        backend = models.backend
+        instructions, cut = project_instructions(tree.root, tree, backend.context, backend.count)
+        for warning in filter(None, [*attached.warnings, cut]):
+            on_event(events.Warning(warning))
+        settings = options.settings(model, catalog.defaults_for(models.plans.header), None)
+        generation = GenerationSettings(settings.thinking, settings.thinking_budget, options.temperature, options.seed)
+        chat = Chat(backend, tree, generation, options.system, instructions, use_tools=use_tools)
+        for event in chat.ask(attached, stop):
+            on_event(event)
+    assert isinstance(event, events.Done)
+    return event
+
+
+def explore(
+    model: Path, query: str, options: SessionOptions, on_event: events.OnEvent, stop: threading.Event
+) -> Findings:
+    tree = _project_tree(options.repository)
+    with closing(_load(model, options, on_event)) as models:
+        search = explorer.explore(models.backend, tree, query, options.seed, stop)
+        while True:
+            try:
+                on_event(next(search))
+            except StopIteration as end:
+                findings: Findings = end.value
+                return findings
+
+
+def _project_tree(repository: Path) -> FileTree:
+    """Without the files that git ignores, so that an .env stays unread."""
+    repository = check_repository(repository)
+    return FileTree(repository, repository, only=list_files(repository))
+
+
+def _load(model: Path, options: SessionOptions, on_report: OnReport) -> LoadedModels:
+    header, loader = read_chat_model(model), LocalLoader()
+    quota.trim()
+    return loader.load(loader.plan(header, None, options.overrides, options.reserve), options, None, on_report)

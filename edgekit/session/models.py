@@ -1,0 +1,98 @@
+"""Check, plan and load a session's model, and its explorer's if that is another."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from edgekit.agent.explorer import explorer
+from edgekit.chat.backend import Backend
+from edgekit.chat.local import LocalBackend
+from edgekit.engine.engine import Engine
+from edgekit.engine.memory_probe import MemoryProbe
+from edgekit.model.header import Header, read_header
+from edgekit.profiles.confirm import plan_here, plan_pair
+from edgekit.profiles.layout import Overrides
+from edgekit.profiles.plan import Plan
+from edgekit.profiles.planner import after_failure
+from edgekit.session.options import SessionOptions
+from edgekit.session.store import quota
+from edgekit.system import progress
+from edgekit.system.display import memory_size
+from edgekit.system.errors import OutOfMemoryError, RefusedError
+from edgekit.system.progress import OnReport
+
+
+def read_chat_model(path: Path) -> Header:
+    header = read_header(path)
+    if not header.chat_template:
+        raise RefusedError(f"{path} has no chat template, so it cannot converse. Use an instruction-tuned model.")
+    return header
+
+
+@dataclass(frozen=True)
+class ModelPlans:
+    header: Header
+    plan: Plan
+    explorer_header: Header | None = None
+    explorer_plan: Plan | None = None
+
+
+@dataclass(frozen=True)
+class LoadedModels:
+    plans: ModelPlans
+    backend: Backend
+    explorer: Backend  # the same one, unless another model explores
+    close: Callable[[], None] = lambda: None
+
+    def interrupt(self) -> None:
+        self.backend.interrupt()
+        self.explorer.interrupt()
+
+    def smaller_plan(self, failure: Exception) -> Plan | None:
+        """What to offer after the engine has failed. It may override the context and offload that the user set."""
+        plan = self.plans.plan
+        free = replace(plan, overrides=replace(plan.overrides, context=None, gpu_layers=None, ubatch=None))
+        smaller = after_failure(free, of_ram=isinstance(failure, OutOfMemoryError) and failure.of_ram)
+        return smaller if smaller.fits and smaller.layout != plan.layout else None
+
+
+class Loader(Protocol):
+    """Where a session's backends come from."""
+
+    def plan(self, header: Header, second: Header | None, overrides: Overrides, reserve: int) -> ModelPlans: ...
+
+    def load(self, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport) -> LoadedModels:
+        """`state` is the file for the main conversation's cache."""
+
+
+class LocalLoader:
+    def plan(self, header: Header, second: Header | None, overrides: Overrides, reserve: int) -> ModelPlans:
+        with MemoryProbe() as probe:
+            if second is None:
+                return ModelPlans(header, plan_here(probe, header, overrides, reserve))
+            plan, second_plan = plan_pair(probe, header, overrides, reserve, second, explorer.CONTEXT)
+        if plan.fits and not second_plan.fits:
+            raise RefusedError(
+                f"{second.path.name} needs {memory_size(second_plan.shortfall_bytes)} more memory than is left beside "
+                f"{header.name}. Use --explore without --explorer, which shares the loaded model, or a smaller --ctx."
+            )
+        return ModelPlans(header, plan, second, second_plan)
+
+    def load(self, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport) -> LoadedModels:
+        with ExitStack() as engines:
+
+            def start(header: Header, plan: Plan, state: Path | None) -> LocalBackend:
+                engine = engines.enter_context(Engine(header.path, plan, on_report))
+                return LocalBackend(engine, header, quota.state_store(state), speculate=options.speculate)
+
+            main = searcher = start(plans.header, plans.plan, state)
+            if plans.explorer_header and plans.explorer_plan:
+                searcher = start(plans.explorer_header, plans.explorer_plan, None)
+            warnings = [*plans.plan.warnings, *plans.plan.notes, *main.engine.notices, *main.warnings]
+            if searcher is not main:
+                warnings += searcher.warnings
+            for warning in warnings:
+                on_report(progress.Warning(warning))
+            return LoadedModels(replace(plans, plan=main.engine.plan), main, searcher, engines.pop_all().close)

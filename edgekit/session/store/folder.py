@@ -1,0 +1,127 @@
+"""A session's folder, and the lock that says whether a process is using it."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
+
+_PATCH_START = b"diff --git "
+
+
+class InUseError(RefusedError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Session {name} is open in another edgekit. Quit that one first.")
+
+
+@dataclass(frozen=True)
+class SessionFolder:
+    path: Path
+
+    @classmethod
+    def new(cls) -> Self:
+        path = sessions_root() / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.mkdir(mode=0o700)
+        return cls(path)
+
+    @classmethod
+    def all(cls) -> list[Self]:
+        return [cls(path) for path in sorted(sessions_root().glob("*")) if path.is_dir() and not path.is_symlink()]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def log(self) -> Path:
+        return self.path / "session.jsonl"
+
+    @property
+    def patch_file(self) -> Path:
+        return self.path / "changes.patch"
+
+    @property
+    def workspace(self) -> Path:
+        return self.path / "workspace"
+
+    @property
+    def state(self) -> Path:
+        return self.path / "engine.state"
+
+    @property
+    def undo(self) -> Path:
+        return self.path / "undo"
+
+    @property
+    def pending_apply(self) -> Path:
+        """There only while the user's files are being changed, or if that was cut short."""
+        return self.path / "applying"
+
+    @property
+    def unfinished_apply(self) -> str | None:
+        """What to tell the user about one that could not be taken back."""
+        if self.pending_apply.exists():
+            return f"An earlier apply was cut short; {self.pending_apply} holds your files. Start edgekit again."
+        if (backup := self.path / "backup").exists():  # the form that an apply's record has in older sessions
+            return (
+                f"An earlier apply was cut short, and {backup} holds your files as they were before it. "
+                "Copy back any that are missing or changed, then delete that folder."
+            )
+        return None
+
+    @property
+    def last_used(self) -> float:
+        return (self.log if self.log.exists() else self.path).stat().st_mtime
+
+    @property
+    def holds_user_work(self) -> bool:
+        """The record of an apply that was killed may be the one copy of the user's files."""
+        return self.patch_file.exists() or bool(self.unfinished_apply)
+
+    @property
+    def is_open(self) -> bool:
+        with suppress(InUseError), self.locked():
+            return False
+        return True
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock of a killed process."""
+        lock = os.open(self.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InUseError(self.name) from None
+            yield
+        finally:
+            os.close(lock)
+
+    def save_patch(self, content: bytes) -> None:
+        if content:
+            storage.write_atomically(self.patch_file, content)
+        else:
+            self.patch_file.unlink(missing_ok=True)
+
+
+def sessions_root() -> Path:
+    return (storage.home() / "sessions").resolve()
+
+
+def check_patch_destination(path: Path) -> None:
+    """An earlier patch may be replaced; any other file may not."""
+    if str(path) == "-":
+        raise RefusedError("--patch writes a file, not stdout. Give it a file name.")
+    storage.check_output(path, overwrite=True)
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(_PATCH_START)) not in (b"", _PATCH_START):
+                raise RefusedError(f"{path} exists and is not a patch. Give --patch another name.")

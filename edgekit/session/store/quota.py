@@ -1,0 +1,98 @@
+"""Keep stored state under its cap. What is cheapest to make again goes first, and an unapplied patch never does."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from time import time
+
+from edgekit.chat.local import StateStore
+from edgekit.session.store.folder import InUseError, SessionFolder
+from edgekit.system import storage
+from edgekit.system.errors import RefusedError
+from edgekit.system.units import read_size
+from edgekit.workspace.nofollow import remove_tree, tree_bytes
+from edgekit.workspace.workspace import invalidate
+
+_VARIABLE = "EDGEKIT_STATE_LIMIT"
+_DEFAULT_BYTES = 5_000_000_000
+_SETTLED_SECONDS = 60  # a younger folder may not have been locked yet
+
+
+def limit() -> int:
+    given = os.environ.get(_VARIABLE, "").strip()
+    try:
+        return _DEFAULT_BYTES if not given else 0 if given == "0" else read_size(given)
+    except RefusedError as error:
+        raise RefusedError(f"{_VARIABLE}: {error}") from None
+
+
+def state_store(conversation: Path | None = None) -> StateStore:
+    """Private, like a session: a system prompt holds the project's AGENTS.md."""
+    _prompt_cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return StateStore(_prompt_cache_folder(), conversation, limit())
+
+
+def used_bytes() -> int:
+    return sum(map(size, SessionFolder.all())) + sum(map(_file_bytes, _prompt_cache_folder().glob("*.state")))
+
+
+def size(folder: SessionFolder) -> int:
+    files = [*folder.path.glob("*"), *folder.undo.glob("*")]
+    return sum(_file_bytes(path) for path in files if path.is_file()) + _workspace_bytes(folder)
+
+
+def trim() -> None:
+    """A session that is open counts, but is not touched."""
+    prompts = _prompt_cache_folder()
+    storage.clear_abandoned(prompts)
+    folders = sorted(SessionFolder.all(), key=lambda folder: _last_used(folder.log))
+    for folder in folders:
+        if not (folder.log.exists() or folder.holds_user_work) and time() - _last_used(folder.path) > _SETTLED_SECONDS:
+            _remove(folder, folder.path)  # killed before its first task
+        storage.clear_abandoned(folder.path)
+    excess = used_bytes() - limit()
+    for state in sorted([*prompts.glob("*.state"), *(folder.state for folder in folders)], key=_last_used):
+        if excess > 0 and state.exists() and (state.parent == prompts or not SessionFolder(state.parent).is_open):
+            excess -= _file_bytes(state)
+            state.unlink(missing_ok=True)
+    parts = [(folder, folder.workspace) for folder in folders]
+    parts += [(folder, folder.path) for folder in folders if not folder.holds_user_work]
+    for folder, part in parts:
+        if excess > 0 and folder.log.exists():
+            excess -= size(folder)
+            _remove(folder, part)
+            excess += size(folder)
+
+
+def _remove(folder: SessionFolder, part: Path) -> None:
+    with suppress(InUseError, FileNotFoundError), folder.locked():
+        invalidate(folder.workspace)
+        remove_tree(part)
+
+
+def _workspace_bytes(folder: SessionFolder) -> int:
+    """A workspace is walked once after each use, and never while commands may be changing it."""
+    note = folder.workspace / "bytes"
+    with suppress(OSError, InUseError):
+        if _last_used(note) <= _last_used(folder.log):
+            with folder.locked():
+                note.write_bytes(b"%d" % tree_bytes(folder.workspace, unlock=True))
+    with suppress(OSError, ValueError):
+        return int(note.read_bytes())
+    return 0
+
+
+def _prompt_cache_folder() -> Path:
+    return storage.home() / "prompts"
+
+
+def _file_bytes(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return path.stat().st_size
+    return 0
+
+
+def _last_used(path: Path) -> float:
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime
+    return 0

@@ -1,0 +1,68 @@
+"""Check a plan against what the engine would allocate, and shrink it if need be."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from edgekit.model.header import Header
+from edgekit.model.shape import ModelShape
+from edgekit.profiles import measurements
+from edgekit.profiles.layout import Overrides
+from edgekit.profiles.plan import Plan
+from edgekit.profiles.planner import USEFUL_CONTEXT, plan_shape, replan
+from edgekit.profiles.profile import Profile
+
+_MAX_CORRECTIONS = 8
+
+
+class EngineProbe(Protocol):
+    """What the planner asks the engine. `engine.memory_probe` answers."""
+
+    @property
+    def machine(self) -> Profile: ...
+
+    def shape(self, header: Header) -> ModelShape:
+        """The model's shape. The engine sizes the cache of an architecture that the planner does not model."""
+
+    def measure(self, path: Path, plan: Plan) -> Plan:
+        """The same plan, with the engine's buffer sizes in place of the estimates."""
+
+
+def confirm(probe: EngineProbe, path: Path, plan: Plan) -> Plan:
+    """The plan with the engine's own figures; a smaller one if they show that it would not fit."""
+    first = plan
+    for _ in range(_MAX_CORRECTIONS):
+        measured = probe.measure(path, plan)
+        if measured.fits or not plan.fits:
+            break
+        over_ram = max(0, measured.ram_bytes - plan.profile.host_bytes)
+        smaller = replan(plan, gpu_bytes=measured.gpu_shortfall, host_bytes=over_ram)
+        plan = replace(smaller, profile=first.profile) if smaller.fits else measured
+    if measured.layout == first.layout:
+        return measured
+    note = f"The engine needs more than was estimated for the first plan ({first.summary}), so this one is smaller."
+    return replace(measured, notes=(*first.notes, note))
+
+
+def plan_here(probe: EngineProbe, header: Header, overrides: Overrides, reserve: int = 0) -> Plan:
+    """A confirmed plan for this machine as it is now."""
+    plan = plan_shape(probe.shape(header), probe.machine.with_reserve(reserve), overrides, measurements.saved())
+    return confirm(probe, header.path, plan)
+
+
+def plan_pair(
+    probe: EngineProbe, header: Header, overrides: Overrides, reserve: int, second: Header, second_context: int
+) -> tuple[Plan, Plan]:
+    """Plans for two models loaded at once. The first gives up context for the second, down to USEFUL_CONTEXT."""
+    machine, shape, records = probe.machine.with_reserve(reserve), probe.shape(header), measurements.saved()
+
+    def left_by(other: Plan) -> Profile:
+        return machine.less(gpu_bytes=other.device.total, host_bytes=other.ram_bytes)
+
+    shortened = replace(shape, evaluated_context=min(shape.longest_context, USEFUL_CONTEXT))
+    rest = left_by(plan_shape(shortened, machine, overrides, records))
+    second_shape = probe.shape(second)
+    second_overrides = Overrides(min(second_context, second_shape.trained_context), threads=overrides.threads)
+    second_plan = confirm(probe, second.path, plan_shape(second_shape, rest, second_overrides, records))
+    plan = plan_shape(shape, left_by(second_plan) if second_plan.fits else machine, overrides, records)
+    return confirm(probe, header.path, plan), second_plan
