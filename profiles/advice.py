@@ -58,7 +58,7 @@ def recommended_type(entry: Entry, profile: Profile, overrides: Overrides = Over
     """The best file that runs at full speed with room to work in; failing that, the smallest."""
     limit = entry.files.get(_MAX_RECOMMENDED_TYPE, float("inf"))
     shapes = {name: published_shape(entry, name) for name, size in reversed(list(entry.files.items())) if size <= limit}
-    for context in (WORKING_CONTEXT, USEFUL_CONTEXT):
+    for context in [overrides.context] if overrides.context else [WORKING_CONTEXT, USEFUL_CONTEXT]:
         for name, shape in shapes.items():
             wanted = replace(overrides, context=overrides.context or min(context, shape.longest_context))
             if profile.gpu and overrides.gpu_layers is None:

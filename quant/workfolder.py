@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,15 +14,13 @@ from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 
 _MARKER = "edgekit-work.json"
-_LOCK = "edgekit-work.lock"
 _FORMAT_VERSION = 1
 
 
 def path_for(output: Path) -> Path:
     """The output's work folder. Refuses if something of the user's has that name."""
     folder = output.absolute().with_name(f"{output.name}.work")
-    is_ours = (folder / _MARKER).is_file() or (folder / _LOCK).is_file()
-    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
+    if folder.exists() and not (folder / _MARKER).is_file() and (folder.is_file() or any(folder.iterdir())):
         raise RefusedError(f"{folder} is in the way of edgekit's work folder. Move it, or choose another output name.")
     return folder
 
@@ -37,15 +34,12 @@ def reusable_bytes(folder: Path) -> int:
 def locked(folder: Path, fingerprint: str) -> Iterator[None]:
     """Lock the folder, and empty it unless it was filled from the same inputs."""
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise RefusedError(f"Another edgekit is working in {folder}. Wait for it, or stop it.") from None
-    with held:
+    busy = RefusedError(f"Another edgekit is working in {folder}. Wait for it, or stop it.")
+    with storage.lock_folder(folder, busy):
         marker, record = folder / _MARKER, json.dumps({"version": _FORMAT_VERSION, "inputs": fingerprint}).encode()
         same = marker.exists() and marker.read_bytes() == record
         for path in folder.iterdir():
-            if path.name not in (_MARKER, _LOCK) and (not same or path.name.endswith(".partial")):
+            if path != marker and (not same or path.name.endswith(".partial")):
                 path.unlink()
         marker.write_bytes(record)
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # or it would join a project's calibration text

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from edgekit.agent.tools.output import Render
 from edgekit.agent.tools.toolbox import Toolbox
 from edgekit.agent.tools.tree import FileTree
-from edgekit.system.errors import RefusedError
+from edgekit.system.errors import RefusedError, cause_of
 
 # Code is matched first, so that a decorator in it is stepped over.
 _CODE_OR_MENTION = re.compile(r"```.*?```|`[^`\n]*`|(?<![^\s(])@(?:\"([^\"\n]+)\"|((?:\\ |\S)+))", re.DOTALL)
@@ -46,7 +46,7 @@ def attach(message: str, tree: FileTree) -> MessageWithFiles:
             return typed if "/" in name else found[0]
         except (OSError, ValueError) as error:
             if isinstance(error, ValueError) or _FILE_NAME.fullmatch(name):
-                warnings.append(f"@{name} is not attached. {getattr(error, 'strerror', None) or error}")
+                warnings.append(f"@{name} is not attached. {cause_of(error)}")
             return found[0]
         paths[path := tree.name_of(name)] = None
         return path + typed.removeprefix(name)

@@ -130,7 +130,7 @@ class History:
     def answer_open_calls(self, why: str = records.INTERRUPTED) -> None:
         """No call stays without a result."""
         while self._has_open_calls:
-            self.add_input(records.Result(f"InterruptedError: {why}", is_error=True))
+            self.add_input(records.interrupted(why))
 
     def tasks(self) -> list[str]:
         return [task for step in self.steps for task in step.tasks()]

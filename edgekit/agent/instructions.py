@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edgekit.agent.tools.output import OutputBudget
 from edgekit.agent.tools.tree import FileTree, is_utf8, split_lines
+from edgekit.system.errors import cause_of
 
 _SHARE = 1 / 10  # of the context
 
@@ -21,7 +22,7 @@ def project_instructions(
     try:
         data = tree.load(names[0])
     except (OSError, ValueError) as error:
-        return "", f"{names[0]} was not read: {getattr(error, 'strerror', None) or error} Save it here as UTF-8 text."
+        return "", f"{names[0]} was not read: {cause_of(error)} Save it here as UTF-8 text."
     if not is_utf8(data):
         return "", f"{names[0]} was not read, because it is not UTF-8. Save it as UTF-8 text."
     text = "\n".join(split_lines(data)).strip()

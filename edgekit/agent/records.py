@@ -84,6 +84,10 @@ class Result(_Record, frozen=True, omit_defaults=True):
 INTERRUPTED = "The session ended before this call returned. It may have run, wholly or in part."
 
 
+def interrupted(why: str = INTERRUPTED) -> Result:
+    return Result(f"InterruptedError: {why}", is_error=True)
+
+
 class PromptTokens(_Record, frozen=True, tag="prompt"):
     """The tokens of all that followed the last reply or, if `whole`, of the entire context.
 

@@ -1,7 +1,5 @@
 """The hidden folder in which an install is prepared."""
 
-import fcntl
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,17 +11,12 @@ from edgekit.system.errors import EdgekitError, RefusedError
 
 @contextmanager
 def staging_folder(folder: Path, needed: int) -> Iterator[Path]:
-    """Lock `folder` and yield an empty folder in it. The installer runs this, so it cannot use filelock."""
+    """Lock `folder` and yield an empty folder in it."""
     if not storage.can_write_in(folder):
         raise RefusedError(f"{folder} is not a folder that you can write to. Change --prefix or EDGEKIT_HOME.")
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as cleanup:
-        lock = os.open(folder, os.O_RDONLY)
-        cleanup.callback(os.close, lock)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise EdgekitError(f"Another bundle is being installed in {folder}. Wait for it to end.") from None
+    busy = EdgekitError(f"Another bundle is being installed in {folder}. Wait for it to end.")
+    with storage.lock_folder(folder, busy), ExitStack() as cleanup:
         scratch = folder / ".installing"
         shutil.rmtree(scratch, ignore_errors=True)  # left by a killed install
         storage.check_free_space(folder, needed)

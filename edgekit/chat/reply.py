@@ -1,6 +1,5 @@
 """Parse a streamed reply into its reasoning, its answer and its tool calls."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +11,7 @@ from edgekit.chat.formats.known import QWEN
 from edgekit.chat.formats.patterns import partial_match
 from edgekit.chat.layout import THINK_LAYOUT, TurnLayout
 from edgekit.chat.messages import AssistantMessage, CallDraft, Reasoning, Text, ToolCall
+from edgekit.chat.prompt_cache import digest
 from edgekit.chat.tools import CallError, Tools
 
 Fragment = Reasoning | Text | CallDraft
@@ -102,4 +102,4 @@ class ReplyParser:
 
 def _call_id(*seeds: object) -> str:
     """An id of nine letters and digits, which Mistral's templates require."""
-    return hashlib.sha256(ascii(seeds).encode()).hexdigest()[:9]
+    return digest(*seeds)[:9]

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import click
 
 from edgekit.cli.defaults import configured
 from edgekit.model import textonly
 from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, MIN_CONTEXT, Overrides, cache_types
-from edgekit.session.options import SessionOptions
+from edgekit.session.options import MAX_TRIES, SessionOptions, StrategyChoice
 from edgekit.system import storage
 from edgekit.system.units import read_size
 
@@ -123,12 +123,12 @@ reasoning = together(
 strategy = together(
     click.option(
         "--strategy",
-        type=click.Choice(["auto", "tools", "guided"], case_sensitive=False),
+        type=click.Choice(get_args(StrategyChoice), case_sensitive=False),
         help="Let the model drive tools, or show it one piece of code at a time; else as its template suggests.",
     ),
     click.option(
         "--tries",
-        type=click.IntRange(1, 100),
+        type=click.IntRange(1, MAX_TRIES),
         metavar="N",
         help="Start afresh until the tests pass; else 1 with tools, and 4 guided.",
     ),

@@ -22,6 +22,9 @@ _SAMPLED_CONTEXT = 8192
 class MemoryProbe(AbstractContextManager["MemoryProbe", None]):
     """One engine process that loads no weights, started on first use."""
 
+    def __init__(self) -> None:
+        self._measured: dict[Load, Buffers] = {}  # a search for a file's size asks for the same load many times
+
     def __exit__(self, *_exception: object) -> None:
         if "_process" in vars(self):
             self._process.close()
@@ -35,7 +38,9 @@ class MemoryProbe(AbstractContextManager["MemoryProbe", None]):
         return this_machine()
 
     def dry_load(self, load: Load) -> Buffers:
-        return self._process.call(DryLoad(load))
+        if load not in self._measured:
+            self._measured[load] = self._process.call(DryLoad(load))
+        return self._measured[load]
 
     def shape(self, header: Header) -> ModelShape:
         """The model's shape. A cache that edgekit does not model is sized by the engine, and split evenly by layer."""

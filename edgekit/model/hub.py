@@ -101,7 +101,7 @@ def check_cache_space(needed: int) -> None:
 def remove_cached(paths: Collection[Path]) -> None:
     """Delete these files from the cache, keeping any blob that another file shares."""
     cache = huggingface_hub.scan_cache_dir(cache_folder())
-    wanted = {path.parent.resolve() / path.name for path in paths}
+    wanted = set(map(storage.real_path, paths))
     files = [file for repo in cache.repos for one in repo.revisions for file in one.files if file.file_path in wanted]
     if len(files) < len(wanted):
         raise EdgekitError(f"The cache is damaged near {min(paths)}. Delete that repository's models-- folder.")

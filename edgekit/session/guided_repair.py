@@ -24,6 +24,7 @@ from edgekit.code.testfiles import configures_test_runner, is_test_script
 from edgekit.session.project_tests import TIMEOUT_SECONDS
 from edgekit.session.task import TaskContext
 from edgekit.session.tries import TryResult
+from edgekit.system.errors import cause_of
 
 _MOST_MISSES = 3  # pieces in a row whose change is dropped, after which a try ends
 _SHARE_WORTH_SHOWING = 0.5  # of the likeliest piece's score
@@ -69,8 +70,8 @@ class GuidedRepair:
         if needs_failure and not self._start.evidence:  # any harmless change would win over the work done so far
             yield events.Notice(_NOTHING_TO_GO_BY)
             return replace(self._start.result, reason="stuck")
-        self._start = self._located(self._start)
         sources = Sources(self._task.tree)
+        self._start = self._located(self._start, sources)
         for path in mentions.existing_files(self._text, sources):
             if not sources.get(path):
                 yield events.Notice(sources.refusals[path])
@@ -96,7 +97,7 @@ class GuidedRepair:
             if after.result.outcome != "failed" and verdict.kept:
                 return after.result
             if verdict.kept:
-                state, missed = self._located(after), set()
+                state, missed = self._located(after, Sources(task.tree)), set()
             else:
                 self._failed.add(after.result.patch.content)
                 task.copy.restore(state.result.patch.content)
@@ -140,7 +141,7 @@ class GuidedRepair:
             content = splice(piece, answer, is_cut_off=is_cut_off, is_repair=bool(state.evidence))
             task.tree.save(task.tree.inside(piece.path), content)
         except (SpliceError, OSError) as error:
-            yield events.Verdict(kept=False, reason=getattr(error, "strerror", None) or str(error))
+            yield events.Verdict(kept=False, reason=cause_of(error))
             return None
         task.copy.save()
         task.environment.tracker.forget({piece.path})
@@ -179,9 +180,9 @@ class GuidedRepair:
                 evidence = gather(task.tests.output.strip() or run.detail, self._text, Sources(task.tree))
         return _State(replace(TryResult.from_task(task, "finished"), summary=summary), evidence)
 
-    def _located(self, state: _State) -> _State:
+    def _located(self, state: _State, sources: Sources) -> _State:
         """A follow-up such as "now also for lists" may name nothing that the message before it did not."""
-        sources, earlier = Sources(self._task.tree), self._task.history.tasks()[-2:]
+        earlier = self._task.history.tasks()[-2:]
         ranking = locate.rank(self._text, state.evidence, sources) or locate.rank("\n".join(earlier), (), sources)
         if state.evidence:  # what judges a repair is no place for it
             command = self._task.tests.command or ""

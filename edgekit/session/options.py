@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgekit.agent import records
 from edgekit.agent.records import StrategyChoice as StrategyChoice
-from edgekit.model.catalog import ModelDefaults
 from edgekit.profiles.layout import Overrides
-from edgekit.sandbox.choose import SandboxKind
 from edgekit.system.config import ServerTable
 
+if TYPE_CHECKING:  # every command imports this module, even `--help`
+    from edgekit.model.catalog import ModelDefaults
+    from edgekit.sandbox.choose import SandboxKind
+
 Value = TypeVar("Value")
+MAX_TRIES = 100
 SAVED_WITH_A_SESSION = (
     *("thinking", "thinking_budget", "explore", "explorer", "checklist", "mcp"),
     *("strategy", "tries", "temperature", "system"),
@@ -23,7 +26,7 @@ SAVED_WITH_A_SESSION = (
 class SessionOptions:
     repository: Path = Path()
     resume: str | None = None  # a session's full name
-    sandbox: SandboxKind = "auto"
+    sandbox: "SandboxKind" = "auto"
     sandbox_image: str | None = None
     read_only: tuple[Path, ...] = ()
     carry: tuple[str, ...] = ()
@@ -51,7 +54,7 @@ class SessionOptions:
         unset: dict[str, Any] = dict.fromkeys(SAVED_WITH_A_SESSION)
         return replace(self, resume=name, **unset)
 
-    def settings(self, model: Path, defaults: ModelDefaults, earlier: records.Settings | None) -> records.Settings:
+    def settings(self, model: Path, defaults: "ModelDefaults", earlier: records.Settings | None) -> records.Settings:
         usual = earlier or records.Settings(
             "", defaults.thinking, None, None, None, defaults.explore, defaults.checklist
         )

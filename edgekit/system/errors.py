@@ -21,6 +21,11 @@ class OutOfMemoryError(EdgekitError):
         self.of_ram = of_ram  # False: GPU memory ran out
 
 
+def cause_of(error: Exception) -> str:
+    """An error's text, without the number and the path that the system adds."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def from_os_error(error: OSError) -> EdgekitError:
     place = f"{error.filename}: " if error.filename else ""
-    return EdgekitError(f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space.")
+    return EdgekitError(f"{place}{cause_of(error)}. Check the path, its permissions and the free disk space.")

@@ -1,5 +1,6 @@
 """The state folder, checks on paths and disk space, and atomic writes."""
 
+import fcntl
 import glob
 import os
 import shutil
@@ -62,6 +63,23 @@ def check_free_space(folder: Path, needed: int) -> None:
             f"{folder} has {file_size(free)} free and this needs {file_size(needed)}. "
             "Free some space or write to another disk."
         )
+
+
+@contextmanager
+def lock_folder(folder: Path, if_busy: EdgekitError) -> Iterator[None]:
+    """Lock the folder itself, which filelock cannot: on NFS, a folder with an open lock file cannot be deleted.
+
+    The system releases the lock of a killed process.
+    """
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise if_busy from None
+        yield
+    finally:
+        os.close(lock)
 
 
 @contextmanager

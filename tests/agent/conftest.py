@@ -38,9 +38,9 @@ def open_session(speaker, repository, script):
     """As `scripted_session`, but on the real engine: only for tests of the engine's own path."""
 
     @contextmanager
-    def opened(model=speaker, context=16_384, approve=None, **chosen):
+    def opened(model=speaker, context=16_384, **chosen):
         chosen = {"sandbox": "none", "test": "", "overrides": Overrides(context)} | chosen
-        with watched_session(model, SessionOptions(repository, **chosen), approve) as session:
+        with watched_session(model, SessionOptions(repository, **chosen)) as session:
 
             def do(task, *turns):
                 script.set(turns)

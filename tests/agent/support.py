@@ -15,13 +15,19 @@ DONE = turn("That is all.", "Done.")
 SOURCE = "".join(f"def helper_{n}(values):\n    return sorted(values)[{n}]\n\n\n" for n in range(400))
 
 
-def use(toolbox, name, **arguments):
-    running = toolbox.run(ToolCall(name, arguments), toolbox.budget(), Event())
+def drain(generator):
+    """All that it yields, and what it returns."""
+    items = []
     try:
         while True:
-            next(running)
+            items.append(next(generator))
     except StopIteration as end:
-        return end.value.output
+        return items, end.value
+
+
+def use(toolbox, name, **arguments):
+    _, result = drain(toolbox.run(ToolCall(name, arguments), toolbox.budget(), Event()))
+    return result.output
 
 
 def of_kind(stream, kind):
@@ -34,6 +40,10 @@ def outputs(stream):
 
 def calling(name, **arguments):
     return turn("Next.", xml_call(name, **arguments))
+
+
+NOTE = calling("Write", file_path="note.txt", content="kept\n")
+READ_NOTE = calling("Read", file_path="note.txt")
 
 
 def work(count):

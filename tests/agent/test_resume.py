@@ -16,6 +16,8 @@ from edgekit.session.store.folder import InUseError
 from edgekit.system.errors import EdgekitError, RefusedError
 from tests.agent.support import (
     DONE,
+    NOTE,
+    READ_NOTE,
     SOURCE,
     calling,
     calls_and_results,
@@ -23,9 +25,6 @@ from tests.agent.support import (
     work,
 )
 from tests.support import git
-
-NOTE = calling("Write", file_path="note.txt", content="kept\n")
-READ_NOTE = calling("Read", file_path="note.txt")
 
 
 @pytest.fixture

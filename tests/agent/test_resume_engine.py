@@ -15,6 +15,8 @@ from edgekit.session.store import quota
 from edgekit.session.store.folder import SessionFolder
 from tests.agent.support import (
     DONE,
+    NOTE,
+    READ_NOTE,
     SOURCE,
     calling,
     context_ids,
@@ -25,9 +27,6 @@ from tests.agent.support import (
     work,
 )
 from tests.mcp_servers.support import ROGUE, table
-
-NOTE = calling("Write", file_path="note.txt", content="kept\n")
-READ_NOTE = calling("Read", file_path="note.txt")
 
 
 @pytest.fixture

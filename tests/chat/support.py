@@ -16,7 +16,7 @@ from edgekit.engine.protocol import Generation, Loaded
 from edgekit.model import catalog
 from edgekit.system.errors import RefusedError
 from tests import peer
-from tests.agent.support import TOOLS
+from tests.agent.support import TOOLS, drain
 
 _FIRST_SPECIAL = 0x110000  # below it, a token is a character
 _SPECIAL = re.compile(
@@ -76,12 +76,7 @@ def backend_for(name):
 
 def complete(backend, request):
     """All that is streamed, and the completion."""
-    stream, deltas = backend.complete(request, Event()), []
-    try:
-        while True:
-            deltas.append(next(stream))
-    except StopIteration as end:
-        return deltas, end.value
+    return drain(backend.complete(request, Event()))
 
 
 def shown(deltas, kind):

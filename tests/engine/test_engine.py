@@ -18,6 +18,7 @@ from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
 from edgekit.profiles.layout import Overrides
 from edgekit.system.display import GIB
+from tests.agent.support import drain
 from tests.standins.parrot import turn
 from tests.support import plan_here, write_small_gguf
 
@@ -47,13 +48,9 @@ class Conversation:
         return self.cache.encode(self.request(text).messages).tokens
 
     def say(self, text):
-        reply = self.backend.complete(request := self.request(text), Event())
-        try:
-            while True:
-                next(reply)
-        except StopIteration as end:
-            self.messages = [*request.messages, end.value.message]
-            return end.value
+        _, completion = drain(self.backend.complete(request := self.request(text), Event()))
+        self.messages = [*request.messages, completion.message]
+        return completion
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 from edgekit.agent.guided.sources import CodePiece, Source, Sources
 from edgekit.agent.tools.tree import FileTree
+from tests.evaluation.support import write_files
 
 UNITTEST = "python -m unittest"
 MEDIAN = "def median(values):\n    ordered = sorted(values)\n    middle = len(ordered) // 2\n    return {}"
@@ -18,19 +19,13 @@ WRONG = median("ordered[middle] * 1")
 
 
 def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
+    write_files(folder, files)
     return Sources(FileTree(folder, folder))
 
 
 def piece(path, text, name=None):
     source = Source(path, text.encode())
     return CodePiece.of(source, next(one for one in source.definitions if one.name == name) if name else None)
-
-
-def kinds(stream, kind):
-    return [event for event in stream if isinstance(event, kind)]
 
 
 def unit_test(imports, *checks):

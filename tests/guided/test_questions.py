@@ -9,7 +9,8 @@ from edgekit.agent.attachments import attach
 from edgekit.agent.questions import is_question
 from edgekit.agent.tools.tree import FileTree
 from edgekit.ops import questions
-from tests.guided.support import RIGHT, UNITTEST, kinds, write
+from tests.agent.support import of_kind
+from tests.guided.support import RIGHT, UNITTEST, write
 from tests.inprocess import call
 from tests.standins.backend import ScriptedBackend, ScriptedLoader
 from tests.standins.parrot import xml_call
@@ -49,15 +50,15 @@ def test_a_model_without_tools_may_simply_answer(scripted_session, strategy):
     with scripted_session(supports_tools=False, strategy=strategy, test=None) as session:
         *stream, changes, done = session.do(QUESTION, "It yields.")
         assert session.backend.requests[0].tool_choice == "auto"
-    assert (kinds(stream, events.TestRun), changes.files, done.reason) == ([], (), "finished")
+    assert (of_kind(stream, events.TestRun), changes.files, done.reason) == ([], (), "finished")
 
 
 def test_chat_can_read_but_not_write_and_remembers(scripted_session):
     with scripted_session(test=UNITTEST) as session:
         session.backend.turns = [xml_call("Bash", command="touch a"), xml_call("Grep", pattern="def med"), "In stats."]
         *stream, changes, done = session.ask("Where is it?", only_answer=True)
-        assert [result.output for result in kinds(stream, events.ToolResult)] == ["stats.py:8:def median(values):"]
-        assert (changes.files, done.reason, kinds(stream, events.TestRun)) == ((), "finished", [])
+        assert [result.output for result in of_kind(stream, events.ToolResult)] == ["stats.py:8:def median(values):"]
+        assert (changes.files, done.reason, of_kind(stream, events.TestRun)) == ((), "finished", [])
         session.configure(replace(session.options, test=""))
         session.do("Go on.", "Done.")
         assert "In stats." in session.backend.last_prompt
@@ -118,14 +119,14 @@ def test_what_is_attached(tmp_path, typed, text, paths):
 def test_a_file_that_cannot_be_attached_is_reported(scripted_session, repository, name, warning):
     (repository / "wide.txt").write_text("a", "utf-16")
     with scripted_session() as session:
-        assert warning in kinds(session.do(f"Fix @{name}", "Done."), events.Notice)[0].text
+        assert warning in of_kind(session.do(f"Fix @{name}", "Done."), events.Notice)[0].text
 
 
 def test_an_attached_file_counts_as_read(scripted_session):
     with scripted_session() as session:
         stream = session.do("Empty @stats.py", xml_call("Write", file_path="stats.py", content="x = 1"), "Done.")
         assert ("8. def median" in session.backend.last_prompt, "@" in session.backend.last_prompt) == (True, False)
-    assert not kinds(stream, events.ToolResult)[0].is_error
+    assert not of_kind(stream, events.ToolResult)[0].is_error
 
 
 def test_guided_is_given_an_attached_log(scripted_session, repository):

@@ -9,7 +9,8 @@ from edgekit.agent import events
 from edgekit.engine.process import EngineError
 from edgekit.ops.changes import undo
 from edgekit.session import guided_repair
-from tests.guided.support import RIGHT, UNITTEST, WRONG, answer, kinds, median, unit_test, write
+from tests.agent.support import of_kind
+from tests.guided.support import RIGHT, UNITTEST, WRONG, answer, median, unit_test, write
 from tests.support import sample_passes
 
 TASK = "Fix the median."
@@ -21,7 +22,7 @@ def guided(scripted_session):
 
 
 def verdicts(stream):
-    return [(verdict.kept, verdict.reason) for verdict in kinds(stream, events.Verdict)]
+    return [(verdict.kept, verdict.reason) for verdict in of_kind(stream, events.Verdict)]
 
 
 def test_a_model_without_tools_is_shown_one_function_and_its_fix_is_the_patch(guided, repository):
@@ -30,13 +31,13 @@ def test_a_model_without_tools_is_shown_one_function_and_its_fix_is_the_patch(gu
         [request] = session.backend.requests
         shown = session.backend.last_prompt
         session.copy.apply()
-    assert (start.strategy, request.tools, kinds(stream, events.Piece)) == (
+    assert (start.strategy, request.tools, of_kind(stream, events.Piece)) == (
         "guided",
         {},
         [events.Piece("stats.py", "median", 8, 11)],
     )
     assert ("median([4, 1, 3, 2])" in shown, "def mean" in shown) == (True, False)
-    assert "more words" not in "".join(text.text for text in kinds(stream, events.Text))
+    assert "more words" not in "".join(text.text for text in of_kind(stream, events.Text))
     assert (changes.tests.outcome, done.reason, sample_passes(repository)) == ("passed", "finished", True)
 
 
@@ -84,13 +85,13 @@ def test_a_helper_is_tried_before_the_caller_that_could_hide_its_bug(guided, tmp
     write(tmp_path / "p", {"a.py": code, "test_it.py": unit_test("from a import label", "assert label(4) == '2'")})
     with guided(repository=tmp_path / "p") as session:
         stream = session.do("The label is wrong.", answer("def half(x):\n    return x // 2"))
-    assert ([piece.name for piece in kinds(stream, events.Piece)], stream[-1].reason) == (["half"], "finished")
+    assert ([piece.name for piece in of_kind(stream, events.Piece)], stream[-1].reason) == (["half"], "finished")
 
 
 def test_without_tests_a_change_is_proposed_and_reported_as_untested(guided):
     with guided(test="") as session:
         *stream, changes, done = session.do(TASK, WRONG)
-    assert (kinds(stream, events.TestRun), len(changes.files)) == ([], 1)
+    assert (of_kind(stream, events.TestRun), len(changes.files)) == ([], 1)
     assert (changes.tests.outcome, done.reason) == ("not_run", "finished")
 
 
@@ -100,7 +101,7 @@ def test_tests_that_passed_before_are_said_to_prove_nothing_and_must_still_pass(
         empty = "def mean(values):\n    return {} if values else 0"
         stream = session.do("`mean` fails on [].", answer(empty.format(1)), answer(empty.format("sum(values) / 3")))
         assert b"~middle" in session.copy.patch.content
-    assert "pass already" in kinds(stream, events.Notice)[0].text
+    assert "pass already" in of_kind(stream, events.Notice)[0].text
     assert [kept for kept, _ in verdicts(stream)] == [False, True]
 
 
@@ -127,20 +128,20 @@ def test_a_change_that_loops_for_ever_is_dropped(guided, monkeypatch):
     monkeypatch.setattr(guided_repair, "_SHORTEST_TEST_LIMIT", 2)
     with guided() as session:
         stream = session.do(TASK, answer("def median(values):\n    while True:\n        pass"), RIGHT)
-    assert ("stopped after" in kinds(stream, events.TestResult)[1].detail, stream[-1].reason) == (True, "finished")
+    assert ("stopped after" in of_kind(stream, events.TestResult)[1].detail, stream[-1].reason) == (True, "finished")
 
 
 def test_with_nothing_to_go_on_the_user_is_told_what_would_help(guided):
     with guided(test="") as session:
         stream = session.do("Improve.")
-    assert ("Name the file" in kinds(stream, events.Notice)[0].text, stream[-1].reason) == (True, "stuck")
+    assert ("Name the file" in of_kind(stream, events.Notice)[0].text, stream[-1].reason) == (True, "stuck")
 
 
 def test_a_file_that_is_not_utf8_is_left_alone_and_named(guided, repository):
     (repository / "stats.py").write_bytes(b"# caf\xe9\ndef median(values):\n    return 1\n")
     with guided(test="") as session:
         stream = session.do("Fix stats.py.")
-    assert ("stats.py is not UTF-8" in kinds(stream, events.Notice)[0].text, stream[-2].files) == (True, ())
+    assert ("stats.py is not UTF-8" in of_kind(stream, events.Notice)[0].text, stream[-2].files) == (True, ())
 
 
 def test_a_stop_leaves_no_untested_change_and_the_task_can_go_on(guided):

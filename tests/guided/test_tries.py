@@ -4,7 +4,8 @@ import pytest
 
 from edgekit.agent import events
 from edgekit.engine.process import EngineError
-from tests.guided.support import RIGHT, UNITTEST, kinds
+from tests.agent.support import of_kind
+from tests.guided.support import RIGHT, UNITTEST
 from tests.standins.parrot import xml_call
 from tests.support import FIXED_LINE
 
@@ -24,7 +25,7 @@ def test_a_later_try_knows_nothing_of_the_first_and_alone_is_kept(scripted_sessi
         stream = session.do("Go.", NOTE, bash("touch a.log"), *GIVING_UP, bash("ls"), FIX, "Fixed.")
         assert ("note.txt" in session.backend.last_prompt, "a.log" in session.backend.last_prompt) == (False, False)
         assert len({request.settings.seed for request in session.backend.requests}) == 2
-    assert kinds(stream, events.Try) == [events.Try(1, 3, "tools"), events.Try(2, 3, "tools")]
+    assert of_kind(stream, events.Try) == [events.Try(1, 3, "tools"), events.Try(2, 3, "tools")]
     assert ([one.path for one in stream[-2].files], stream[-1].reason, stream[-1].steps) == (
         ["stats.py"],
         "finished",
@@ -51,7 +52,7 @@ def test_a_try_that_weakens_its_tests_does_not_win(scripted_session, repository,
     (repository / "check.sh").write_text(UNITTEST)
     with scripted_session(test=command, tries=2) as session:
         stream = session.do("Go.", bash(cheat), "Done.", FIX, "Done.")
-    assert "changed the tests" in kinds(stream, events.Verdict)[0].reason
+    assert "changed the tests" in of_kind(stream, events.Verdict)[0].reason
     assert ([one.path for one in stream[-2].files], stream[-1].reason) == (["stats.py"], "finished")
 
 
@@ -81,8 +82,8 @@ def test_a_try_that_fails_with_the_engine_can_go_on(scripted_session):
 def test_auto_falls_back_to_guided_when_tools_is_stuck_with_failing_tests(scripted_session, tries):
     with scripted_session(test=UNITTEST, tries=tries) as session:
         start, *stream, changes, done = session.do("Fix the median.", NOTE, *[LOOK] * 4, RIGHT)
-    assert (start.strategy, kinds(stream, events.Try)[-1].strategy) == ("tools", "guided")
-    assert "guided strategy" in kinds(stream, events.Notice)[-1].text
+    assert (start.strategy, of_kind(stream, events.Try)[-1].strategy) == ("tools", "guided")
+    assert "guided strategy" in of_kind(stream, events.Notice)[-1].text
     assert ([one.path for one in changes.files], done.reason) == (["stats.py"], "finished")
 
 

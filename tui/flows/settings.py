@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from edgekit.session.options import SessionOptions, StrategyChoice
+from edgekit.session.options import MAX_TRIES, SessionOptions, StrategyChoice
 from edgekit.system.errors import RefusedError
 from edgekit.tui.chat import ChatScreen
 from edgekit.tui.dialogs import ChoiceScreen
@@ -14,7 +14,6 @@ STRATEGIES = {
     "tools": "the model reads, edits and runs commands by itself",
     "guided": "the model rewrites one function at a time; edgekit tests",
 }
-_MOST_TRIES = 100  # as for --tries
 
 
 def strategy_line(strategy: str) -> str:
@@ -55,8 +54,8 @@ class SettingsFlow:
             await self._configure(replace(self._chat.session.options, tries=0))
             self._say("A task gets its strategy's usual tries.")
             return
-        if setting not in map(str, range(1, _MOST_TRIES + 1)):
-            raise RefusedError(f"Write it as: /tries N, with N from 1 to {_MOST_TRIES} or auto")
+        if setting not in map(str, range(1, MAX_TRIES + 1)):
+            raise RefusedError(f"Write it as: /tries N, with N from 1 to {MAX_TRIES} or auto")
         await self._configure(replace(self._chat.session.options, tries=int(setting)))
         self._say("A task gets one try." if setting == "1" else f"A task gets up to {setting} tries to pass the tests.")
 

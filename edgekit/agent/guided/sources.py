@@ -12,6 +12,7 @@ from edgekit.agent.tools.tree import FileTree, is_utf8
 from edgekit.code.languages import Language, language_of
 from edgekit.code.outline import Definition, outline
 from edgekit.code.testfiles import is_test
+from edgekit.system.errors import cause_of
 
 _LARGEST_FILE_BYTES = 500_000  # a larger one is generated or minified
 _SMALL_FILE_LINES = 80
@@ -105,7 +106,7 @@ class Sources:
             try:
                 self._loaded[path] = self._load(path)
             except (OSError, ValueError) as error:
-                self.refusals[path] = getattr(error, "strerror", None) or str(error)
+                self.refusals[path] = cause_of(error)
         return self._loaded[path]
 
     def parsable(self) -> list[Source]:

@@ -7,6 +7,7 @@ from edgekit.agent.events import Event, ToolCall, ToolResult
 from edgekit.agent.tools.base import Tool, ToolError
 from edgekit.agent.tools.output import Output, OutputBudget, Render
 from edgekit.chat.tools import Tools
+from edgekit.system.errors import cause_of
 
 _SHARE_OF_A_CALL = 1 / 7  # of the context
 _SHARE_OF_A_TURN = 1 / 4
@@ -48,7 +49,7 @@ class Toolbox:
             result = failure.render
         except (OSError, ValueError) as error:
             # The system's own messages would name the copy's place on the host.
-            result = f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}"
+            result = f"{type(error).__name__}: {cause_of(error)}"
         if tool.changes_files:
             self._after_change()
         output = budget.render(result)

@@ -1,10 +1,7 @@
 """A session's folder, and the lock that says whether a process is using it."""
 
-import fcntl
-import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -92,18 +89,8 @@ class SessionFolder:
             return False
         return True
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system releases the lock of a killed process."""
-        lock = os.open(self.path, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InUseError(self.name) from None
-            yield
-        finally:
-            os.close(lock)
+    def locked(self) -> AbstractContextManager[None]:
+        return storage.lock_folder(self.path, InUseError(self.name))
 
     def save_patch(self, content: bytes) -> None:
         if content:

@@ -49,7 +49,7 @@ class Journal:
             open_calls = len(record.calls) if isinstance(record, records.Reply) else open_calls
             open_calls -= isinstance(record, records.Result)
         for _ in range(open_calls):
-            self.add(records.Result(f"InterruptedError: {records.INTERRUPTED}", is_error=True))
+            self.add(records.interrupted())
         self.add(records.Feedback(text))
 
     def latest(self, kind: type[log.Kind]) -> log.Kind | None:

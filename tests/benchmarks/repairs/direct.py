@@ -17,6 +17,7 @@ from edgekit.evaluation.environment import ALL_FILES
 from edgekit.evaluation.grading import grade
 from edgekit.session.options import SessionOptions
 from edgekit.session.session import Session
+from tests.agent.support import drain
 
 _SYSTEM = SystemMessage("You are a helpful programming assistant.")
 _TEST_SECONDS = 20
@@ -40,7 +41,7 @@ def solve(model, env, validation, method):
                 max_tokens=_LONGEST_REPLY,
                 stop_when=partial(is_answered, piece),
             )
-            meter.add(completion := _result_of(session.backend.complete(request, Event())))
+            meter.add(completion := drain(session.backend.complete(request, Event()))[1])
             answers.append(completion.message.content)
             try:
                 tree.save(tree.inside(piece.path), splice(piece, answers[-1]))
@@ -73,12 +74,4 @@ def _prompt(instruction, piece, evidence):
 
 def _passes(session):
     run = session.environment.tests.run(session.conversation.toolbox.budget(), Event(), _TEST_SECONDS, tidy=True)
-    return _result_of(run).outcome == "passed"
-
-
-def _result_of(generator):
-    try:
-        while True:
-            next(generator)
-    except StopIteration as end:
-        return end.value
+    return drain(run)[1].outcome == "passed"
