@@ -137,6 +137,7 @@ def test_our_own_omission_notice_is_never_written_into_a_file(call, copy):
         ("a.py", "x = 0\ny = [1]\n", "line 2"),
         ("a.JSON", '{\n"y": [1]}', "line 2"),
         ("a.toml", "y = [1]\nz = 2\n", "line 2"),
+        ("a.js", "let x = 0;\nlet y = [1];\n", "line 2"),
     ],
 )
 @pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.guided.support import RIGHT, UNITTEST, WRONG
 from tests.inprocess import call
 from tests.sandbox.support import confined
 from tests.standins.parrot import json_call, turn, xml_call
@@ -62,6 +63,15 @@ def test_unfinished_work_is_saved_but_not_applied(scripted_model, repository):
     assert not sample_passes(repository)
     git(repository, "apply", changes["patch"])
     assert sample_passes(repository)
+
+
+def test_guided_tries_are_shown_and_only_the_winner_is_applied(scripted_model, repository):
+    options = ("--strategy", "guided", "--tries", 2, "--test", UNITTEST, "--apply", *UNCONFINED)
+    done = run_here(scripted_model([WRONG, RIGHT]), repository, *options)
+    for line in ("Strategy: guided.", "Dropped: the tests fail.", "Try 2 of 2 (guided)", "Kept: the tests pass."):
+        assert line in done.output
+    assert (done.exit_code, sample_passes(repository)) == (0, True)
+    assert "* 1" not in (repository / "stats.py").read_text()
 
 
 def test_the_json_dialect_works_with_qwen3s_template(parrot, qwen3_template, repository):

@@ -167,7 +167,7 @@ def test_a_large_project_is_narrowed_before_it_is_parsed(tmp_path):
 def test_any_output_is_at_least_one_failure(parts):
     output = " ".join(parts)
     assert testlog.failures(output, lambda path: path)
-    assert testlog.count_tests(output).rank >= testlog.TestCounts().rank
+    assert testlog.count_tests(output).passed in (None, 0, 1)  # the only counts among the words
 
 
 def test_a_long_diff_at_the_very_end_of_the_output_is_read():
