@@ -8,6 +8,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -15,7 +16,7 @@ from textual.screen import Screen
 from edgekit.session.options import SessionOptions
 from edgekit.system.display import printable
 from edgekit.system.errors import EdgekitError, RefusedError
-from edgekit.tui import commands, theme
+from edgekit.tui import commands, keys, theme
 from edgekit.tui.chat import ChatScreen
 from edgekit.tui.dialogs import HelpScreen
 from edgekit.tui.session_thread import SessionThread
@@ -46,13 +47,19 @@ class EdgekitApp(App[EdgekitError]):
         self.chat = ChatScreen(self.thread, self._dispatch)
         self.chat.busy = True
         self._quit_until = 0.0
+        self._early_keys = keys.EarlyKeys()
+        keys.recognize_alt_enter()
 
     def get_default_screen(self) -> ChatScreen:
         return self.chat
 
     def on_mount(self) -> None:
         self.chat.activity.show("Starting")
-        self.call_after_refresh(self.chat.begin, self._start)
+        self.call_after_refresh(self._begin)
+
+    async def on_event(self, event: events.Event) -> None:
+        if not self._early_keys.hold(event):
+            await super().on_event(event)
 
     def close_sessions(self) -> list["Session"]:
         """Gives all that were open, the latest last."""
@@ -84,6 +91,11 @@ class EdgekitApp(App[EdgekitError]):
     def _flows(self) -> "Flows":
         flows: Flows = import_module(_FLOWS).Flows(self.chat)
         return flows
+
+    def _begin(self) -> None:
+        for event in self._early_keys.release():
+            self.chat.prompt.post_message(event.stop())
+        self.chat.begin(self._start)
 
     async def _start(self) -> None:
         await self.thread.run(partial(import_module, _FLOWS))

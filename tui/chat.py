@@ -1,5 +1,6 @@
 """The main screen: the conversation, the prompt and the status line. It runs what the user sends, one at a time."""
 
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -48,6 +49,7 @@ class ChatScreen(Screen[None]):
         self.busy = self.in_chat_mode = False
         self.last_strategy: str | None = None  # the last message's strategy, or "answer"
         self.waiting: deque[str] = deque()  # typed ahead
+        self._queue_lock = threading.Lock()  # a running task takes messages from the session's thread
         self.transcript, self.activity, self.status = Transcript(), Activity(), StatusLine()
         self.completions = Completions()
         self.prompt = Prompt(self.completions)
@@ -84,8 +86,10 @@ class ChatScreen(Screen[None]):
             self._run_concurrently(partial(self._dispatch, message))
         elif not self.busy:
             self.begin(partial(self._dispatch, message))
-        elif not (command and self.waiting and self.waiting[-1] == message):  # a key pressed twice
-            self.waiting.append(message)
+        else:
+            with self._queue_lock:
+                if not (command and self.waiting and self.waiting[-1] == message):  # a key pressed twice
+                    self.waiting.append(message)
             self._show_queue()
 
     def action_stop(self) -> None:
@@ -118,9 +122,17 @@ class ChatScreen(Screen[None]):
 
     def return_queued(self) -> None:
         """What was typed ahead counted on work that has not been done."""
-        while self.waiting:
-            self.prompt.restore_text(self.waiting.pop())
+        with self._queue_lock:
+            while self.waiting:
+                self.prompt.restore_text(self.waiting.pop())
         self._show_queue()
+
+    def take_remark(self, fits: Callable[[str], bool]) -> str | None:
+        """The next message, for the task that is running. A command waits, and so does all that follows it."""
+        with self._queue_lock:
+            text = self.waiting[0] if self.waiting and not self.thread.was_stopped else None
+            is_remark = text and not (text.startswith("!") or commands.parse(text)) and fits(text)
+            return self.waiting.popleft() if is_remark else None
 
     async def stream(self, work: Work) -> events.Event | None:
         """Returns the last event."""
@@ -139,7 +151,11 @@ class ChatScreen(Screen[None]):
             case events.Warning():
                 self._warnings.append(event.text)
             case events.ApprovalRequest():
-                self.app.push_screen(ApprovalScreen(event.command), partial(_answer, event))
+                screen = ApprovalScreen(event.command, is_confined=event.is_confined)
+                self.app.push_screen(screen, partial(_answer, event))
+            case events.Remark():
+                self.transcript.echo(event.text)
+                self._show_queue()
             case _:
                 self.transcript.show(event)
                 self.activity.show_event(event)
@@ -204,8 +220,10 @@ class ChatScreen(Screen[None]):
         return True
 
     def _show_queue(self) -> None:
-        more = f"Next ({len(self.waiting)} waiting)" if len(self.waiting) > 1 else "Next"
-        self._queue.show(f"{more}: {one_line(self.waiting[0][:200])}" if self.waiting else "")
+        with self._queue_lock:
+            waiting = list(self.waiting)
+        more = f"Next ({len(waiting)} waiting)" if len(waiting) > 1 else "Next"
+        self._queue.show(f"{more}: {one_line(waiting[0][:200])}" if waiting else "")
 
 
 def _answer(request: events.ApprovalRequest, is_allowed: bool | None) -> None:

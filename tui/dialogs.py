@@ -17,21 +17,24 @@ from edgekit.tui.widgets import KeyHints, PlainText, plain
 
 
 class ApprovalScreen(ModalScreen[bool]):
-    """With no sandbox, the user decides on each command."""
+    """The user decides on a command: always with no sandbox, and otherwise if they have asked to."""
 
     # Not a letter: this opens while the user may be typing.
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+y", "dismiss(True)"), Binding("escape", "dismiss(False)")]
 
-    def __init__(self, command: str) -> None:
+    def __init__(self, command: str, *, is_confined: bool = False) -> None:
         super().__init__(classes="dialog")
-        self._command = command
+        self._command, self._is_confined = command, is_confined
 
     def compose(self) -> ComposeResult:
         size = f"{counted(len(self._command.splitlines()), 'line')}, {counted(len(self._command), 'character')}"
         with Vertical():
-            yield PlainText(
-                "There is no sandbox: this command can reach your files and the network.", classes="warning"
-            )
+            if self._is_confined:
+                yield PlainText("The model wants to run this in the sandbox.")
+            else:
+                yield PlainText(
+                    "There is no sandbox: this command can reach your files and the network.", classes="warning"
+                )
             with VerticalScroll():
                 yield PlainText(self._command, id="command")
             yield KeyHints({"Ctrl+Y": f"run it ({size})", "Esc": "refuse"})

@@ -101,8 +101,8 @@ class Activity(Widget):
         self._note_stage(event)
         match event:
             case events.Progress():
-                self.show(event.stage, f"{event.done / (event.total or 1):.0%}")
-            case events.Try() | events.Piece() | events.TestResult() | events.Verdict():
+                self.show(event.stage, f"{event.done / event.total:.0%}" if event.total else "")
+            case events.Try() | events.Piece() | events.TestsBefore() | events.TestResult() | events.Verdict():
                 self.show("Working")
             case events.Prefill() if event.done < event.total:
                 self.show("Reading", self._reading(event))

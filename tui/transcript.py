@@ -158,6 +158,8 @@ class Transcript(LineView, can_focus=False):
             case events.Notice():
                 self._draft = None
                 self.say(event.text, "warning")
+            case events.TestsBefore():
+                self.say(describe.tests_before_lines(event), "warning" if event.advice else "note")
             case events.Compacted():
                 self.say(describe.compaction_line(event), "warning")
             case events.Changes() if (event.files or describe.review_warnings(event)) and not self._is_answering:

@@ -1,6 +1,9 @@
 """Events in words, the same for `run` and the TUI."""
 
+from collections.abc import Sequence
+
 from edgekit.agent.events import (
+    Cause,
     Changes,
     Compacted,
     Done,
@@ -8,13 +11,14 @@ from edgekit.agent.events import (
     Outcome,
     Piece,
     Reason,
+    TestsBefore,
     TestSummary,
     ToolCall,
     Try,
     Verdict,
 )
 from edgekit.agent.tools.display import CallDisplay as CallDisplay
-from edgekit.system.display import counted, file_name, file_size
+from edgekit.system.display import counted, file_name, file_size, some_names
 from edgekit.workspace.patch import FileChange, Patch
 from edgekit.workspace.staging import MAX_PATCH_BYTES
 
@@ -25,6 +29,11 @@ ENDINGS: dict[Reason, str] = {
     "context_full": "The task leaves too little of the context to work in. Give a shorter one, or a larger --ctx.",
     "stuck": "The model kept repeating itself or its mistakes. Reword the task, or use a larger model file.",
     "cancelled": "Stopped.",
+}
+_CAUSES: dict[Cause, str] = {
+    "patch": "Broken by this patch",
+    "before": "Failed before this patch too",
+    "sandbox": "Failing only in the sandbox",
 }
 _MOST_FILES_RECALLED = 30
 
@@ -49,12 +58,14 @@ def review_warnings(changes: Changes | Patch) -> list[str]:
     lines = [f"Look closely: {change.path} {change.flag}." for change in changes.files if change.flag]
     reasons = {
         "the project ignores them": changes.left_out,
+        "they were built (to keep one, use --include or /include)": changes.built,
         f"it holds at most {file_size(MAX_PATCH_BYTES)} of files": changes.too_large,
     }
-    for reason, names in reasons.items():
-        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-        if names:
-            lines.append(f"Left out of the patch, because {reason}: {', '.join(names[:5])}{more}")
+    lines += [f"Left out of the patch, because {why}: {some_names(names)}" for why, names in reasons.items() if names]
+    if changes.withheld:
+        lines.append(
+            f"Not deleted, because they may have moved to a name that is left out: {some_names(changes.withheld)}"
+        )
     return list(map(file_name, lines))
 
 
@@ -95,7 +106,22 @@ def test_line(command: str | None, outcome: Outcome, detail: str) -> str:
 
 def test_report(tests: TestSummary) -> str:
     changed = f"\nThe patch changes tests: {', '.join(tests.changed)}" if tests.changed else ""
-    return test_line(tests.command, tests.outcome, tests.detail) + changed
+    cause = f"\n{cause_line(tests.cause, tests.failing)}" if tests.cause else ""
+    return test_line(tests.command, tests.outcome, tests.detail) + cause + changed
+
+
+def cause_line(cause: Cause, failing: Sequence[str]) -> str:
+    return f"{_CAUSES[cause]}: {some_names(failing)}" if failing else f"{_CAUSES[cause]}."
+
+
+def tests_before_lines(tests: TestsBefore) -> str:
+    if tests.outcome == "passed":
+        line = "Before any change, the tests pass."
+    elif tests.outcome == "failed":
+        line = f"Before any change, the tests fail: {some_names(tests.failing) or tests.detail}"
+    else:
+        line = f"Before any change, the tests could not run ({tests.detail})."
+    return f"{line}\nSome of that is only in the sandbox. {tests.advice}" if tests.advice else line
 
 
 def speeds(done: Done) -> str:

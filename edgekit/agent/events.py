@@ -23,6 +23,7 @@ from edgekit.workspace.patch import FileChange
 Reason = Literal["finished", "tests_failed", "max_steps", "context_full", "stuck", "cancelled", "error"]
 Strategy = Literal["tools", "guided"]
 Outcome = Literal["passed", "failed", "not_run"]
+Cause = Literal["patch", "before", "sandbox"]  # broken by the patch, failing before it, or only in the sandbox
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,18 @@ class LiveOutput:
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """A command would run with no sandbox. The session waits until the front end sets the answer."""
+    """A command needs the user's consent. The session waits until the front end sets the answer."""
 
     command: str
     answer: Future[bool] = field(default_factory=Future)
+    is_confined: bool = False
+
+
+@dataclass(frozen=True)
+class Remark:
+    """The model is told what the user has said during its task."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,17 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class TestsBefore:
+    """How the project's tests did before any change. `advice` is given if some fail only in the sandbox."""
+
+    command: str
+    outcome: Outcome
+    detail: str
+    failing: tuple[str, ...]
+    advice: str
+
+
+@dataclass(frozen=True)
 class TestRun:
     """edgekit starts the project's tests."""
 
@@ -149,6 +169,8 @@ class TestSummary:
     outcome: Outcome  # with the patch as it now is
     detail: str
     changed: tuple[str, ...]  # the test files in the patch
+    cause: Cause | None = None
+    failing: tuple[str, ...] = ()  # those that show the cause
 
 
 @dataclass(frozen=True)
@@ -161,6 +183,8 @@ class Changes:
     tests: TestSummary
     applied: bool = False
     too_large: tuple[str, ...] = ()
+    built: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -181,7 +205,7 @@ class Done:
 
 _ModelEvent = Prefill | Reasoning | Text | CallDraft | Step | Compacted
 _ToolEvent = ToolCall | ApprovalRequest | LiveOutput | ExplorerCall | ToolResult
-_TaskEvent = Start | Try | Piece | Verdict | Notice | TestRun | TestResult | Changes | Done
+_TaskEvent = Start | Try | Piece | Verdict | Notice | Remark | TestsBefore | TestRun | TestResult | Changes | Done
 Event = _ModelEvent | _ToolEvent | _TaskEvent | Progress | Info | Warning
 OnEvent = Callable[[Event], None]
 

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -55,9 +55,10 @@ class AgentLoop:
         self._stop = stop
         self._repeats: Counter[int] = Counter()
 
-    def run(self, max_steps: int) -> Generator[Event, None, Reason]:
+    def run(self, max_steps: int, before_step: Callable[[], Iterable[Event]] = tuple) -> Generator[Event, None, Reason]:
         history, faults, constraint = self._history, 0, Constraint()
         for step in range(1, max_steps + 1):
+            yield from before_step()
             constraint = self._supervisor.constraint(step) or constraint
             if constraint.instruction:
                 history.add_input(records.Feedback(constraint.instruction))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from edgekit.agent.events import Outcome, ToolCall
+from edgekit.agent.events import Cause, Outcome, ToolCall
 from edgekit.agent.tools.results import ResultData
 
 FORMAT_VERSION = 1
@@ -42,6 +42,8 @@ class Settings(_Record, frozen=True, omit_defaults=True):
     tries: int | None = None
     temperature: float | None = None
     system: str | None = None
+    include: tuple[str, ...] = ()
+    grep: bool | None = None
 
 
 class Conversation(_Record, frozen=True):
@@ -51,10 +53,11 @@ class Conversation(_Record, frozen=True):
     date: datetime.date
 
 
-class Task(_Record, frozen=True):
-    """A message from the user."""
+class Task(_Record, frozen=True, omit_defaults=True):
+    """A message from the user. With `only_answer`, it is a question."""
 
     text: str
+    only_answer: bool = False
 
 
 class Feedback(_Record, frozen=True):
@@ -100,13 +103,31 @@ class PromptTokens(_Record, frozen=True, tag="prompt"):
     whole: bool = False
 
 
-class Tested(_Record, frozen=True):
+class Tested(_Record, frozen=True, omit_defaults=True):
     """The outcome of the project's tests. `patch` is a digest of the tested patch and its baseline."""
 
     command: str
     outcome: Outcome
     detail: str
     patch: str
+    cause: Cause | None = None
+    failing: tuple[str, ...] = ()
+
+
+class TestedBefore(_Record, frozen=True):
+    """The outcome of the project's tests before any change. `baseline` is the git tree that they ran on.
+
+    `failing` names the tests that failed, and `sandbox_only` those of them that lack something in the sandbox.
+    """
+
+    command: str
+    outcome: Outcome
+    detail: str
+    baseline: str
+    passed: int | None = None
+    failing: tuple[str, ...] = ()
+    sandbox_only: tuple[str, ...] = ()
+    advice: str = ""
 
 
 class Ended(_Record, frozen=True):
@@ -115,5 +136,12 @@ class Ended(_Record, frozen=True):
     reason: str
 
 
+class Applied(_Record, frozen=True):
+    """The user has applied the patch or a part of it, or has taken that back."""
+
+    undone: bool = False
+
+
 Input = Task | Feedback | Result
-Record = SessionHeader | Settings | Conversation | Task | Feedback | Reply | Result | PromptTokens | Tested | Ended
+_Outcome = TestedBefore | Tested | Ended | Applied
+Record = SessionHeader | Settings | Conversation | Task | Feedback | Reply | Result | PromptTokens | _Outcome

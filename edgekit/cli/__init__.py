@@ -34,11 +34,18 @@ _INTERRUPTED = 128 + signal.SIGINT
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """With no command, the arguments are the TUI's."""
+        if ctx.resilient_parsing and not args:  # a shell is completing the first word
+            return super().parse_args(ctx, args)
         if not args or (args[0].startswith("-") and args[0] not in (*ctx.help_option_names, "--version")):
             args = ["tui", *args]
-        elif args[0] not in self.commands and (" " in args[0] or os.path.isdir(args[0])):  # noqa: PTH112 (never raises)
+        elif args[0] not in self.commands and not ctx.resilient_parsing and (" " in args[0] or os.path.isdir(args[0])):  # noqa: PTH112 (never raises)
             ctx.fail("No such command. For a task, use `edgekit run TASK`; for a project, `edgekit --repo DIR`.")
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        own = super().shell_complete(ctx, incomplete)
+        of_tui = agent.tui.shell_complete(click.Context(agent.tui, ctx), incomplete) if incomplete[:1] == "-" else []
+        return list({item.value: item for item in (*own, *of_tui)}.values())
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -65,8 +72,10 @@ def _fail(message: str, exit_code: int) -> NoReturn:
         agent.tui,
         agent.run,
         ask.ask,
+        changes.diff,
         changes.apply,
         changes.undo,
+        changes.redo,
         ask.explore,
         sessions.sessions,
         sandbox.sandbox,

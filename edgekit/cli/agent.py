@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edgekit.cli import options
+from edgekit.cli import completion, inputs, options
 from edgekit.cli.output import Reporter, note, say_json, stop_on_interrupt, warn
 from edgekit.session.options import SessionOptions
 from edgekit.system import config
@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 _agent_options = options.together(
     click.option("--patch", "patch_copy", type=options.UserPath(), metavar="FILE", help="Also write the patch here."),
     click.option(
-        "--resume", is_flag=False, flag_value="last", metavar="[ID]", help="Go on with a session; else the last one."
+        "--resume",
+        is_flag=False,
+        flag_value="last",
+        metavar="[ID]",
+        shell_complete=completion.sessions,
+        help="Go on with a session; else the last one.",
     ),
     click.option("--test", metavar="CMD", help="Run this when the model is done; else a command that is detected."),
     click.option("--no-test", is_flag=True, help="Run no tests."),
@@ -28,19 +33,28 @@ _agent_options = options.together(
     click.option("--sandbox-image", metavar="IMAGE", help="Use Docker, with this image of the project's environment."),
     click.option("--read-only", type=options.UserPath(), multiple=True, metavar="PATH", help="Let commands read this."),
     click.option("--carry", multiple=True, metavar="PATTERN", help="Copy these ignored files too; never in the patch."),
+    click.option("--include", multiple=True, metavar="PATTERN", help="Keep these built or ignored files in the patch."),
     click.option("--max-steps", type=click.IntRange(min=1), metavar="N", help="Model turns; else 150."),
     options.strategy,
     options.reasoning,
     options.prompting,
     click.option("--explore/--no-explore", default=None, help="Give the model a helper that searches."),
-    click.option("--explorer", "explorer_model", metavar="MODEL", help="Load this model too, as that helper."),
+    click.option(
+        "--explorer",
+        "explorer_model",
+        metavar="MODEL",
+        shell_complete=completion.models,
+        help="Load this model too, as that helper.",
+    ),
     click.option("--checklist/--no-checklist", default=None, help="Have the model plan its steps first."),
+    click.option("--grep/--no-grep", default=None, help="Give the model the Grep tool; on but for FrogNano."),
     click.option("--mcp/--no-mcp", default=None, help="Give the model the tools of the config file's servers."),
     options.session,
 )
 
 
 @click.command()
+@click.option("--confirm/--no-confirm", default=False, help="Ask before each of the model's commands.")
 @_agent_options
 def tui(
     model: str | None, explorer_model: str | None, repo: Path | None, no_test: bool, chosen: SessionOptions
@@ -70,6 +84,7 @@ def tui(
 @click.argument("task", required=False)
 @_agent_options
 @click.option("--apply", is_flag=True, help="Apply the patch to your files, if the model finishes.")
+@inputs.attach
 @options.as_json
 def run(
     task: str | None,
@@ -79,18 +94,21 @@ def run(
     no_test: bool,
     chosen: SessionOptions,
     apply: bool,
+    attached: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Give the agent one task, and get a patch.
 
     It works on a private copy of the project. With --resume, the task is a follow-up, and may be left out.
+    A TASK of - is read from standard input.
     The exit status is 0 only if the model finished, and the tests named by --test passed.
     """
     from edgekit.agent import events
     from edgekit.cli.transcript import TranscriptPrinter
     from edgekit.ops import agent, models
 
-    if task is not None or not chosen.resume:
+    task, texts = inputs.read(task, attached)
+    if task is not None or texts or not chosen.resume:
         agent.check_message(task or "")
     path, chosen = _resolve(model, explorer_model, repo, no_test, chosen)
     with Reporter() as reporter:
@@ -98,7 +116,7 @@ def run(
     with ExitStack() as ending, session, stop_on_interrupt() as stop:
         ending.callback(_say_what_is_left, session, "edgekit run")
         transcript = TranscriptPrinter(session.plan.summary)
-        for event in agent.run_task(session, task, stop, apply=apply):
+        for event in agent.run_task(session, task, stop, apply=apply, texts=texts):
             if as_json:
                 say_json(events.as_json(event))
             else:
@@ -146,3 +164,5 @@ def _say_what_is_left(session: "Session", command: str) -> None:
         note(f"To go on: {command} --resume {session.name}{sandbox}")
     if patch := session.copy.patch_file:
         warn(f"The changes are saved, not applied. Review {patch}, then run: edgekit apply {session.name}")
+    elif session.journal.is_applied() and session.journal.ending() != "finished":
+        note("The changes of this session are applied to your files.")

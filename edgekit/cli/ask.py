@@ -10,7 +10,7 @@ from threading import Event
 import click
 
 from edgekit.agent import describe, events
-from edgekit.cli import options
+from edgekit.cli import inputs, options
 from edgekit.cli.output import Reporter, note, say, say_json, stop_on_interrupt, warn
 from edgekit.session.options import SessionOptions
 from edgekit.system.display import printable
@@ -20,23 +20,32 @@ from edgekit.system.progress import Report
 @click.command()
 @click.argument("question")
 @click.option("--tools/--no-tools", default=True, help="Let a model that knows tools read and search the project.")
+@inputs.attach
 @options.reasoning
 @options.prompting
 @options.session
 @options.as_json
 def ask(
-    question: str, tools: bool, model: str | None, repo: Path | None, chosen: SessionOptions, as_json: bool
+    question: str,
+    tools: bool,
+    attached: tuple[str, ...],
+    model: str | None,
+    repo: Path | None,
+    chosen: SessionOptions,
+    as_json: bool,
 ) -> None:
     """Answer a question, about the project or anything else.
 
     Nothing is changed or run. Write @PATH in the question to attach a file. Only the answer goes to stdout.
+    A QUESTION of - is read from standard input.
     """
     from edgekit.ops import models, questions
 
-    questions.check_message(question, "The question is empty. Say what you want to know.")
+    asked, texts = inputs.read(question, attached)
+    questions.check_message(question := asked or "", "The question is empty. Say what you want to know.")
     chosen = replace(chosen, repository=repo or options.HERE)
     with _showing(_say_event if as_json else _AnswerPrinter().show) as (on_event, stop):
-        done = questions.ask(models.find(model), question, chosen, on_event, stop, use_tools=tools)
+        done = questions.ask(models.find(model), question, chosen, on_event, stop, use_tools=tools, texts=texts)
     if done.reason != "finished":
         warn(done.message)
         sys.exit(1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edgekit.cli import options
+from edgekit.cli import completion, options
 from edgekit.cli.output import Reporter, say, say_table, warn
 from edgekit.profiles.layout import Overrides
 from edgekit.system.errors import RefusedError
@@ -24,10 +24,11 @@ def _depths(_context: click.Context, _option: click.Parameter, value: str | None
 
 
 @click.command()
-@click.argument("names", metavar="MODEL...", nargs=-1)
+@click.argument("names", metavar="MODEL...", nargs=-1, shell_complete=completion.models)
 @click.option(
     "--profile",
     "profiles",
+    shell_complete=completion.profiles,
     multiple=True,
     metavar="NAME",
     help="Repeat it, or give all, generic or here (the default).",

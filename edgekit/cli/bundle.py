@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edgekit.cli import options
+from edgekit.cli import completion, options
 from edgekit.cli.output import Reporter, note, say, say_fields, say_json
 from edgekit.system.display import file_size, one_line
 from edgekit.system.errors import RefusedError
@@ -23,7 +23,7 @@ def bundle() -> None:
 
 
 @bundle.command()
-@click.argument("model", required=False)
+@click.argument("model", required=False, shell_complete=completion.models)
 @click.option("-o", "--output", type=options.UserPath(), required=True, metavar="FILE", help="The bundle to write.")
 @click.option("--wheels", type=options.UserPath(), metavar="DIR", help="Add edgekit, with the wheels in this folder.")
 @click.option("--docker", is_flag=True, help="Add the Docker sandbox's image.")

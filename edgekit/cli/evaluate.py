@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 import msgspec
 
-from edgekit.cli import options
+from edgekit.cli import completion, options
 from edgekit.cli.output import note, say, say_json, say_table
 from edgekit.profiles.layout import Overrides
 from edgekit.session.options import StrategyChoice
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @click.command("eval")
-@click.argument("names", nargs=-1, metavar="MODEL...")
+@click.argument("names", nargs=-1, metavar="MODEL...", shell_complete=completion.models)
 @click.option(
     "--tasks",
     "folder",

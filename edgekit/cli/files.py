@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from edgekit.cli import describe, options
+from edgekit.cli import completion, describe, options
 from edgekit.cli.output import Reporter, say, say_fields, say_json
 from edgekit.system.display import counted, file_size, memory_size
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", shell_complete=completion.models)
 @options.output
 @click.option(
     "--type",
@@ -40,7 +40,7 @@ def convert(source: str, output: Path, force: bool, file_type: str, as_json: boo
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", shell_complete=completion.models)
 @options.as_json
 @options.text_only
 def inspect(model: str, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgekit.cli import options
+from edgekit.cli import completion, options
 from edgekit.cli.output import Reporter, note, say, say_json, say_table, warn
 from edgekit.system.display import MIB
 from edgekit.system.errors import RefusedError
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completion.profiles)
 @click.option("--save", metavar="NAME", help="Capture this machine, as it is now, under this name.")
 @click.option("--force", is_flag=True, help="With --save: replace a profile of that name.")
 @options.reserve

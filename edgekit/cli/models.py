@@ -4,15 +4,20 @@ from dataclasses import asdict
 
 import click
 
-from edgekit.cli import describe, options
+from edgekit.cli import completion, describe, options
 from edgekit.cli.output import Reporter, note, say, say_json, say_table, warn
 from edgekit.system.display import file_size
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", shell_complete=completion.models)
 @click.argument("file", required=False)
-@click.option("--profile", metavar="NAME", help="Choose the file for this device; else for this machine.")
+@click.option(
+    "--profile",
+    shell_complete=completion.profiles,
+    metavar="NAME",
+    help="Choose the file for this device; else for this machine.",
+)
 @options.as_json
 @options.text_only
 def pull(model: str, file: str | None, profile: str | None, as_json: bool) -> None:
@@ -74,7 +79,7 @@ def list_models(as_json: bool) -> None:
 
 
 @models.command()
-@click.argument("model", required=False)
+@click.argument("model", required=False, shell_complete=completion.models)
 @options.as_json
 @options.text_only
 def default(model: str | None, as_json: bool) -> None:
@@ -94,7 +99,7 @@ def default(model: str | None, as_json: bool) -> None:
 
 
 @models.command()
-@click.argument("names", metavar="MODEL...", nargs=-1, required=True)
+@click.argument("names", metavar="MODEL...", nargs=-1, required=True, shell_complete=completion.models)
 @options.as_json
 @options.text_only
 def remove(names: tuple[str, ...], as_json: bool) -> None:

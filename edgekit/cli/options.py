@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast, get_args
 
 import click
 
+from edgekit.cli import completion
 from edgekit.cli.defaults import configured
 from edgekit.model import textonly
 from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, MIN_CONTEXT, Overrides, cache_types
@@ -26,6 +27,9 @@ class UserPath(click.ParamType[Path]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         return storage.user_path(value)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        return click.Path().shell_complete(ctx, param, incomplete)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -149,7 +153,12 @@ sandbox = click.option(
 # The command gets `model`, `repo` and `chosen`, which holds all its other options that are fields of SessionOptions.
 session = together(
     configured,
-    click.option("--model", metavar="MODEL", help="A GGUF file or an installed model; else the default."),
+    click.option(
+        "--model",
+        metavar="MODEL",
+        shell_complete=completion.models,
+        help="A GGUF file or an installed model; else the default.",
+    ),
     repo,
     click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="Repeat the same sampling."),
     click.option("--speculate/--no-speculate", default=True, help="Compute likely copies ahead; on unless given."),

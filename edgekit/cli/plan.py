@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edgekit.cli import defaults, options
+from edgekit.cli import completion, defaults, options
 from edgekit.cli.output import note, say, say_fields, say_json, say_table, warn
 from edgekit.profiles.layout import Overrides
 from edgekit.system.display import MIB, file_size
@@ -27,8 +27,13 @@ _BAR_CELLS = 44
 
 
 @click.command()
-@click.argument("model")
-@click.option("--profile", metavar="NAME", help="A device (see `edgekit profiles`) or a .toml file; else this machine.")
+@click.argument("model", shell_complete=completion.models)
+@click.option(
+    "--profile",
+    shell_complete=completion.profiles,
+    metavar="NAME",
+    help="A device (see `edgekit profiles`) or a .toml file; else this machine.",
+)
 @defaults.configured
 @options.overrides
 @options.reserve

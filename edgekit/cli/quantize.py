@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgekit.cli import describe, options
+from edgekit.cli import completion, describe, options
 from edgekit.cli.output import Reporter, note, say, say_fields, say_json
 from edgekit.profiles.layout import MIN_CONTEXT
 from edgekit.system.display import counted, duration, file_size, memory_size
@@ -19,12 +19,17 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("source")
+@click.argument("source", shell_complete=completion.models)
 @options.output
 @click.option("--type", "types", multiple=True, metavar="TYPE", help="The size of this stock type, Q8_0 to IQ2_XXS.")
 @click.option("--size", "sizes", multiple=True, metavar="SIZE", help="At most this size, such as 1.65GB.")
 @click.option(
-    "--for", "profiles", multiple=True, metavar="PROFILE", help="The best file for a device, such as gpu-4gb."
+    "--for",
+    "profiles",
+    shell_complete=completion.profiles,
+    multiple=True,
+    metavar="PROFILE",
+    help="The best file for a device, such as gpu-4gb.",
 )
 @click.option(
     "--ctx",
@@ -96,7 +101,7 @@ def quantize(
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", shell_complete=completion.models)
 @click.option("--base", required=True, type=options.UserPath(), metavar="FILE", help="The GGUF that it was made from.")
 @click.option("--text", type=options.UserPath(), metavar="PATH", help="UTF-8 text or a project's folder to score on.")
 @options.as_json

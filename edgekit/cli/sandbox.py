@@ -64,6 +64,9 @@ def _as_json(report: "SandboxReport") -> dict[str, Any]:
         ],
         "python": str(policy.environment),
         "read_only": list(map(str, policy.read_only)),
+        "dependencies": list(map(str, report.dependencies)),
+        "git_history": settings.git_history,
+        "tests": report.test_command,
         "carry": settings.carry,
         "image": settings.image,
         "limits": asdict(settings.limits),
@@ -72,13 +75,16 @@ def _as_json(report: "SandboxReport") -> dict[str, Any]:
 
 
 def _show(report: "SandboxReport", used: str | None) -> None:
-    policy, limits = report.policy, report.policy.settings.limits
+    policy, limits, dependencies = report.policy, report.policy.settings.limits, report.dependencies
     fields: dict[str, object] = {name: error or "works" for name, error in report.errors.items()}
     if used:
         fields[used] = "works, and is the one used"
     fields |= {
+        "Tests": report.test_command or "none were found",
         "Python": policy.environment,
-        "Read-only": ", ".join(["the system's programs", *map(str, policy.read_only)]),
+        "Read-only": ", ".join(["the system's programs", *(str(p) for p in policy.read_only if p not in dependencies)]),
+        "Packages": ", ".join(map(str, dependencies)) or "none besides Python's",
+        "History": "the commits of this branch" if policy.settings.git_history else "none",
         "Carried": ", ".join(policy.settings.carry) or "no ignored files",
         "Limits": f"{memory_size(limits.memory)} of memory, {limits.processes:,} processes and threads, "
         f"{file_size(limits.growth)} of new files",

@@ -2,10 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from edgekit.cli import options
+from edgekit.cli import completion, options
 from edgekit.cli.output import note, say, say_json, say_table
 from edgekit.system.display import file_size, one_line
 
@@ -36,7 +37,7 @@ def list_sessions(as_json: bool) -> None:
     else:
         rows = [
             [
-                *(one["id"], one["status"].replace("_", " "), str(one["steps"]), "unapplied" if one["patch"] else "-"),
+                *(one["id"], one["status"].replace("_", " "), str(one["steps"]), _patch_state(one)),
                 *(file_size(one["bytes"]), Path(one["repository"]).name, one_line(one["task"])[:_TASK_WIDTH]),
             ]
             for one in listed.sessions
@@ -46,8 +47,12 @@ def list_sessions(as_json: bool) -> None:
         say(f"\n{used} of {limit} in use. Go on with one: edgekit --resume ID")
 
 
+def _patch_state(session: dict[str, Any]) -> str:
+    return "unapplied" if session["patch"] else "applied" if session["applied"] else "-"
+
+
 @sessions.command()
-@click.argument("session", metavar="ID")
+@click.argument("session", metavar="ID", shell_complete=completion.sessions)
 @click.option("-o", "--output", type=options.UserPath(), metavar="FILE", help="Else stdout.")
 @click.option(
     "--format",
@@ -69,7 +74,7 @@ def export(session: str, output: Path | None, form: str | None, force: bool) -> 
 
 
 @sessions.command()
-@click.argument("names", metavar="ID...", nargs=-1, required=True)
+@click.argument("names", metavar="ID...", nargs=-1, required=True, shell_complete=completion.sessions)
 @click.option("--force", is_flag=True, help="Also where a patch is unapplied.")
 def delete(names: tuple[str, ...], force: bool) -> None:
     """Delete sessions: all of those named, or none."""

@@ -29,6 +29,8 @@ class TranscriptPrinter:
                 self._shows_prefill = True
             case events.Reasoning() | events.Text():
                 self._stream(event)
+            case events.Progress():
+                self._line(f"{event.stage}...")
             case events.CallDraft():
                 self._draft += event.text
             case events.ToolCall():
@@ -55,6 +57,8 @@ class TranscriptPrinter:
                 self._line(f"> {describe.piece_line(event)}", bold=True)
             case events.Verdict():
                 self._line(describe.verdict_line(event), fg="green" if event.kept else "yellow")
+            case events.TestsBefore():
+                self._line(f"{describe.tests_before_lines(event)}\n", fg="yellow" if event.advice else None)
             case events.TestRun():
                 self._line(f"\n> Testing: {event.command}", bold=True)
             case events.TestResult():

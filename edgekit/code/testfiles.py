@@ -31,8 +31,8 @@ def shadows_module(path: str, project: Path) -> bool:
     """Whether a new file, such as unittest.py or pytest/, would be imported in place of the real module."""
     folder = "src" if path.startswith("src/") else ""
     first = path.removeprefix("src/").partition("/")[0]
-    module, _, extension = first.partition(".")
-    is_importable = extension.rpartition(".")[2] in ("", "py", "pyc", "so")
+    module = first.partition(".")[0]
+    is_importable = all(Path(name).suffix in ("", ".py", ".pyc", ".so") for name in (first, path))
     is_taken = module in sys.stdlib_module_names or module in _RUNNERS
     return is_importable and is_taken and not (project / folder / first).exists()
 

@@ -37,9 +37,22 @@ _COMPILE_ERROR = re.compile(r"^\S+:\d+:\d+: (fatal )?error|^\S+\.go:\d+:\d+: |^e
 _WARNING = re.compile(r"^\S+(: In function|:\d+:\d+: (warning|note):).*\n|^ *\d* \|.*\n", re.MULTILINE)
 _FAILED_CHECK = re.compile(r"^.{0,300}\.\w{1,4}:\d+:(?!\d).*(fail|expect|assert).*$", re.MULTILINE | re.IGNORECASE)
 _NODE_DIFF = re.compile(r"\+ actual - expected.*\n[ \t]*\n((?:[ \t]*\S.*\n){1,60}?)(?=[ \t]*(?:\n|code: |at |\Z))")
+_QUOTED = re.compile(r"^(?:E  |>  |(?:FAILED|ERROR) \S+::).*", re.MULTILINE)  # pytest's lines with a test's own words
+_MAVEN_TOTAL = re.compile(r"Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: \d+$", re.MULTILINE)
+_CTEST_TOTAL = re.compile(r"tests passed, (\d{1,9}) tests? failed out of (\d{1,9})")
+# Maven, Gradle, CTest, Mocha and Automake, whose output has no section for each failure that `_HEADING` knows.
+_FAILED_NAME = re.compile(
+    r"^(?:\[ERROR\] )?([\w.$]+)(?:\([\w.$]*\))?(?: --)? +Time elapsed.*<<< (?:FAILURE|ERROR)"
+    r"|^(\S+ > .{1,200}) FAILED$"
+    r"|^\s+\d+ - (.{1,200}) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted)\)"
+    r"|^  \d+\) (.{1,200}(?:\n {5,}.{1,200}){0,5}?):$"
+    r"|^FAIL: (\S+)$",
+    re.MULTILINE,
+)
+_UNNAMED = "“"  # starts the name of a failure that is known only by its message
 _MAX_LINES = 12
 _MAX_LINE_LENGTH = 200
-_MAX_FAILURES = 50
+MAX_FAILURES = 50
 
 Resolve = Callable[[str], str | None]  # maps a printed path to the project's path for that file
 
@@ -69,14 +82,20 @@ class TestCounts:
 
 
 def count_tests(output: str) -> TestCounts:
-    output = _COLOUR.sub("", output)
+    output = _QUOTED.sub("", _plain(output))
 
     def numbers(pattern: str) -> list[int]:
         return [int(number) for number in re.findall(pattern, output, re.MULTILINE)]
 
     if ran := numbers(r"^Ran (\d{1,9}) tests? in"):
-        failed = sum(numbers(r"\b(?:failures|errors)=(\d{1,9})"))
-        return TestCounts(max(0, ran[-1] - failed), failed)
+        failed = sum(numbers(r"(?<!expected )\b(?:failures|errors)=(\d{1,9})"))
+        has_none_loaded = ran[-1] <= failed and "unittest.loader._FailedTest" in output
+        return TestCounts() if has_none_loaded else TestCounts(max(0, ran[-1] - failed), failed)
+    if re.search(r"Interrupted: \d+ errors? during collection", output):
+        return TestCounts()
+    if totals := _MAVEN_TOTAL.findall(output) or [(run, bad, 0) for bad, run in _CTEST_TOTAL.findall(output)]:
+        failed = sum(int(bad) + int(errors) for _, bad, errors in totals)
+        return TestCounts(sum(int(run) for run, _, _ in totals) - failed, failed)
     passes = numbers(r"^\S pass (\d{1,9})$") or numbers(r"\b(\d{1,9}) pass(?:ed|ing)\b")
     failures = numbers(r"^\S fail (\d{1,9})$") or numbers(r"\b(\d{1,9}) (?:fail(?:ed|ing|ures?)|errors? in)\b")
     if passes or failures:
@@ -87,8 +106,8 @@ def count_tests(output: str) -> TestCounts:
 
 def failures(output: str, resolve: Resolve) -> list[TestFailure]:
     """The failures in the output. Output in an unknown format counts as one failure."""
-    output = _COLOUR.sub("", output).replace("\r\n", "\n")
-    headings, found = list(_HEADING.finditer(output))[:_MAX_FAILURES], list[TestFailure]()
+    output = _plain(output)
+    headings, found = list(_HEADING.finditer(output))[:MAX_FAILURES], list[TestFailure]()
     for heading, following in zip(headings, [*headings[1:], None], strict=False):
         section = _SECTION_END.split(output[heading.end() : following.start() if following else None])[0]
         runner = heading.lastgroup or ""
@@ -98,12 +117,33 @@ def failures(output: str, resolve: Resolve) -> list[TestFailure]:
             found = [*(one for one in found if runner != "node" or one.test != failure.test), failure]
     if not (found or "Traceback" in output or _COMPILE_ERROR.search(output)):
         output = _WARNING.sub("", output)
-        checks = [_failure("", line[0], "", resolve) for line in islice(_FAILED_CHECK.finditer(output), _MAX_FAILURES)]
+        checks = [_failure("", line[0], "", resolve) for line in islice(_FAILED_CHECK.finditer(output), MAX_FAILURES)]
         if any(check.frames for check in checks):
             return checks
     whole = _failure("", output, "", resolve)
     # Node reports a file that could not load as a failed test, and prints the cause apart from it.
     return found if any(failure.frames for failure in found) or (found and not whole.frames) else [whole, *found]
+
+
+def failing_tests(output: str) -> tuple[str, ...]:
+    """Names for the failures, which stay the same from run to run."""
+    found = failures(output, str)
+    listed = (" ".join("".join(groups).split()) for groups in _FAILED_NAME.findall(_plain(output)))
+    names = [one.test for one in found if one.test] or list(listed) or list(map(name_of, found))
+    return tuple(dict.fromkeys(names))[:MAX_FAILURES]
+
+
+def name_of(failure: TestFailure) -> str:
+    """Numbers are left out of a message, since an edit moves the lines."""
+    return failure.test or f"{_UNNAMED}{re.sub(r'0x[0-9a-f]+|[0-9]+', 'N', failure.message.partition(chr(10))[0])}”"
+
+
+def is_test_name(name: str) -> bool:
+    return not name.startswith((_UNNAMED, "ERROR collecting"))
+
+
+def _plain(output: str) -> str:
+    return _COLOUR.sub("", output).replace("\r\n", "\n")
 
 
 def _failure(test: str, section: str, runner: str, resolve: Resolve) -> TestFailure:

@@ -121,6 +121,7 @@ def _session(model: Path, env: TaskEnv, method: EvalMethod, seed: int) -> Iterat
         seed=seed,
         strategy=method.strategy,
         tries=method.tries,
+        is_evaluation=True,
     )
     try:
         session = Session(model, options)

@@ -40,6 +40,7 @@ class ModelDefaults:
     max_steps: int = 150
     explore: bool = False
     checklist: bool = False
+    grep: bool = True
     system_prompt: str | None = None
     tool_descriptions: Mapping[str, str] = field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """Open a session, and have it work."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -15,8 +15,10 @@ from edgekit.agent.tools.explore import Explore
 from edgekit.agent.tools.output import truncate_middle
 from edgekit.chat.call_attempts import answer_part
 from edgekit.engine.process import EngineError as EngineError
+from edgekit.ops import changes
 from edgekit.session.models import Loader as Loader
 from edgekit.session.options import SessionOptions
+from edgekit.session.remarks import Inbox
 from edgekit.session.session import Session as Session
 from edgekit.session.store.migration import result_data
 from edgekit.system.errors import EdgekitError, RefusedError
@@ -38,9 +40,17 @@ def open_session(
     return Session(model, options, on_event, can_ask=can_ask, loader=loader)
 
 
-def run_task(session: Session, task: str | None, stop: threading.Event, *, apply: bool = False) -> Iterator[Event]:
+def run_task(
+    session: Session,
+    task: str | None,
+    stop: threading.Event,
+    *,
+    apply: bool = False,
+    texts: Mapping[str, str] | None = None,
+    inbox: Inbox | None = None,
+) -> Iterator[Event]:
     """None goes on with the last task. With `apply`, the patch is applied if the model finishes."""
-    stream = session.ask(task, stop)
+    stream = session.ask(task, stop, texts=texts, inbox=inbox)
     for event in stream:
         if not (apply and isinstance(event, events.Changes)):
             yield event
@@ -50,7 +60,7 @@ def run_task(session: Session, task: str | None, stop: threading.Event, *, apply
         assert isinstance(done, events.Done)
         if done.reason == "finished" and event.files:
             try:
-                session.copy.apply()
+                changes.apply(session)
                 saved = session.options.patch_copy
                 event = replace(event, applied=True, patch=str(saved) if saved else None)
             except EdgekitError as error:
@@ -78,6 +88,7 @@ def explore(session: Session, query: str, stop: threading.Event) -> Iterator[Eve
 def run_tests(session: Session, command: str, stop: threading.Event) -> Iterator[Event]:
     """A given command becomes the session's test command."""
     session.environment.refresh()
+    session.environment.first_run.cancel()
     if command:
         session.configure(replace(session.options, test=command))
     tests = session.environment.tests
@@ -118,6 +129,8 @@ def project_files(session: Session) -> list[str]:
 def _call_for_user(session: Session, tool: Tool, subject: str, verb: str, stop: threading.Event) -> Iterator[Event]:
     """`subject` is the tool's first argument."""
     session.environment.refresh()
+    if tool.changes_files:
+        yield from session.environment.finish_first_run(stop)
     before, toolbox = session.copy.patch, session.conversation.toolbox.only(tool)
     call = events.ToolCall(tool.schema.name, {tool.schema.parameters[0].name: subject})
     yield call

@@ -1,30 +1,33 @@
-"""Apply, discard, reject and undo a session's changes, whether it is open or saved."""
+"""Apply, discard, reject, undo and redo the changes of an open session."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+from edgekit.agent import records
 from edgekit.agent.describe import changes_so_far
 from edgekit.session.session import Session
 from edgekit.session.store.folder import check_patch_destination
 from edgekit.session.store.journal import Journal
-from edgekit.session.store.saved import SavedSession, find_session
-from edgekit.session.store.undo_stack import UndoKind, recover_applies
+from edgekit.session.store.undo_stack import UndoKind
 from edgekit.session.working_copy import WorkingCopy
-from edgekit.system import progress, storage
-from edgekit.system.display import counted
+from edgekit.system import storage
+from edgekit.system.display import counted, some_names
 from edgekit.system.errors import RefusedError
-from edgekit.system.progress import OnReport
 from edgekit.workspace import hunks
-from edgekit.workspace.patch import Patch
+from edgekit.workspace.patch import Patch, is_named
 
+Direction = Literal["undo", "redo"]
 _DISCARDED = "(I discarded your earlier changes; the files are as they were before them.)"
 _REJECTED = "(I rejected a part of your changes, and took it out of the files. {})"
-_UNDONE = {
-    "apply": "The apply is undone in your files",
-    "discard": "The discard is undone",
-    "turn": "The last turn is undone",
+_SUMMARIES = {
+    ("undo", "apply"): "The apply is undone in your files",
+    ("undo", "discard"): "The discard is undone",
+    ("undo", "turn"): "The last turn is undone",
+    ("redo", "apply"): "The changes are applied to your files again",
+    ("redo", "discard"): "The changes are discarded again",
+    ("redo", "turn"): "The turn is back",
 }
 
 
@@ -32,12 +35,17 @@ _UNDONE = {
 class Applied:
     session: str
     repository: Path
-    patch: Patch  # empty if the files had the changes already
+    patch: Patch  # the part that was applied; empty if the files had the changes already
+    files_left: int = 0
+    commit: str | None = None
 
 
 @dataclass(frozen=True)
-class Undone:
+class Stepped:
+    """The result of an undo or a redo."""
+
     session: str
+    direction: Direction
     kind: UndoKind
     patch: Patch  # what is unapplied now
     patch_file: Path | None
@@ -45,49 +53,28 @@ class Undone:
     @property
     def summary(self) -> str:
         left = f"changes to {counted(len(self.patch.files), 'file')} are" if self.patch.files else "nothing is"
-        return f"{_UNDONE[self.kind]}; {left} waiting to be applied."
+        return f"{_SUMMARIES[self.direction, self.kind]}; {left} waiting to be applied."
 
     @property
     def for_model(self) -> str:
-        if self.kind == "turn":
-            return f"(I undid the changes of your last turn. {changes_so_far(self.patch)})"
-        return f"(I put back your earlier changes, unapplied. {changes_so_far(self.patch)})"
+        told = {
+            ("undo", "turn"): "I undid the changes of your last turn.",
+            ("redo", "apply"): "I applied your changes again.",
+            ("redo", "discard"): "I discarded changes of yours again.",
+        }.get((self.direction, self.kind), "I put back your earlier changes, unapplied.")
+        return f"({told} {changes_so_far(self.patch)})"
 
 
 def apply(session: Session) -> Applied:
-    return _apply(session.name, session.copy)
+    return apply_copy(session.journal, session.copy)
 
 
-def apply_saved(reference: str, repository: Path, on_report: OnReport) -> Applied:
-    saved = _find(reference, repository, on_report)
-    name = saved.folder.name
-    if not saved.folder.patch_file.exists():
-        raise RefusedError(f"Session {name} has no unapplied changes. `edgekit sessions` lists the others.")
-    with _reopened(saved) as (_, copy):
-        if copy.patch.files and copy.had_unsaved_changes:
-            raise RefusedError(
-                f"Nothing was applied: session {name} had changes that its patch did not show. "
-                f"Review {saved.folder.patch_file} again, then repeat this command."
-            )
-        return _apply(name, copy)
-
-
-def undo(session: Session) -> Undone:
-    undone = _undo(session.name, session.copy)
+def step(session: Session, direction: Direction) -> Stepped:
+    session.environment.first_run.cancel()
+    stepped = step_copy(session.journal, session.copy, direction)
     session.environment.tracker.forget_all()
-    session.conversation.tell(undone.for_model)
-    return undone
-
-
-def undo_saved(reference: str, repository: Path, on_report: OnReport) -> Undone:
-    saved = _find(reference, repository, on_report)
-    with _reopened(saved) as (journal, copy):
-        if not copy.undoable:  # the warnings may say why
-            for warning in copy.warnings:
-                on_report(progress.Warning(warning))
-        undone = _undo(saved.folder.name, copy)
-        journal.tell_model(undone.for_model)
-        return undone
+    session.conversation.tell(stepped.for_model)
+    return stepped
 
 
 def discard(session: Session) -> None:
@@ -103,37 +90,32 @@ def reject(session: Session, parts: Collection[hunks.HunkId]) -> None:
         session.conversation.tell(_REJECTED.format(changes_so_far(session.copy.patch)))
 
 
+def include(copy: WorkingCopy, name: str) -> list[str]:
+    """Put a left-out file, or all of those in a folder, into the patch. Returns their names."""
+    left_out = [*copy.patch.built, *copy.patch.left_out]
+    if not (found := [path for path in left_out if is_named(path, name)]):
+        others = f"Those left out are: {some_names(left_out)}" if left_out else "No file is."
+        raise RefusedError(f"{name} is not left out of the patch as built or ignored. {others}")
+    copy.include(found)
+    return found
+
+
 def save_patch(patch: Patch, rejected: Collection[hunks.HunkId], path: Path) -> None:
     """Write the accepted hunks for `git apply`."""
     check_patch_destination(path)
     storage.write_atomically(path, hunks.without(patch, rejected))
 
 
-def _apply(name: str, copy: WorkingCopy) -> Applied:
-    applied = Applied(name, copy.repository, copy.patch)
-    copy.apply()
-    return applied
+def apply_copy(journal: Journal, copy: WorkingCopy, chosen: Sequence[int] | None = None) -> Applied:
+    part = copy.patch if chosen is None else hunks.part(copy.patch, chosen)
+    copy.apply(chosen)
+    if part.files:
+        journal.add(records.Applied())
+    return Applied(journal.folder.name, copy.repository, part, len(copy.patch.files))
 
 
-def _undo(name: str, copy: WorkingCopy) -> Undone:
-    kind = copy.undo()
-    return Undone(name, kind, copy.patch, copy.patch_file)
-
-
-def _find(reference: str, repository: Path, on_report: OnReport) -> SavedSession:
-    for recovered in recover_applies():
-        on_report(progress.Warning(recovered))
-    return find_session(reference, repository)
-
-
-@contextmanager
-def _reopened(saved: SavedSession) -> Iterator[tuple[Journal, WorkingCopy]]:
-    """A saved session's log and copy, with no model loaded."""
-    saved.check_project()
-    with Journal(saved.folder.name, saved.repository) as journal:
-        copy = WorkingCopy(saved.repository, journal.folder)
-        try:
-            yield journal, copy
-        finally:
-            if not copy.patch.files:
-                copy.remove()
+def step_copy(journal: Journal, copy: WorkingCopy, direction: Direction) -> Stepped:
+    kind = copy.undo() if direction == "undo" else copy.redo()
+    if kind == "apply":
+        journal.add(records.Applied(undone=direction == "undo"))
+    return Stepped(journal.folder.name, direction, kind, copy.patch, copy.patch_file)

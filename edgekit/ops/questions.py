@@ -1,6 +1,7 @@
 """Answer a question, or find code. The model only reads, so these need no session, copy or sandbox."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -29,9 +30,10 @@ def ask(
     stop: threading.Event,
     *,
     use_tools: bool = True,
+    texts: Mapping[str, str] | None = None,
 ) -> events.Done:
     tree = _project_tree(options.repository)
-    attached = attach(question, tree)
+    attached = attach(question, tree, texts)
     with closing(_load(model, options, on_event)) as models:
         backend = models.backend
         instructions, cut = project_instructions(tree.root, tree, backend.context, backend.count)

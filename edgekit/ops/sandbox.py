@@ -4,21 +4,28 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgekit.agent.tools.tree import FileTree
 from edgekit.sandbox.base import NoSandboxError
 from edgekit.sandbox.choose import SandboxKind as SandboxKind
 from edgekit.sandbox.choose import sandboxes_to_try
 from edgekit.sandbox.policy import SandboxPolicy
 from edgekit.sandbox.probe import probe_sandboxes
 from edgekit.sandbox.settings import read_settings
+from edgekit.session.project_tests import detect
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import Info, OnReport
-from edgekit.workspace.listing import check_repository
+from edgekit.workspace.listing import check_repository, list_files
 
 
 @dataclass(frozen=True)
 class SandboxReport:
     policy: SandboxPolicy
     errors: dict[str, NoSandboxError | None]  # for each sandbox that was tried; None if it works
+    test_command: str | None
+
+    @property
+    def dependencies(self) -> list[Path]:
+        return [*self.policy.packages, *(cache.path for cache in self.policy.toolchains.caches)]
 
     def chosen_for(self, wanted: SandboxKind) -> str | None:
         names = sandboxes_to_try(wanted, self.policy.settings.image)
@@ -28,7 +35,8 @@ class SandboxReport:
 def check(repository: Path) -> SandboxReport:
     repository = check_repository(repository)
     policy = SandboxPolicy.for_repository(repository, read_settings(repository))
-    return SandboxReport(policy, dict(probe_sandboxes(policy)))
+    command, _ = detect(FileTree(repository, repository), list_files(repository), policy.environment)
+    return SandboxReport(policy, dict(probe_sandboxes(policy)), command)
 
 
 def build_image(base: str | None, on_report: OnReport) -> str:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
@@ -11,6 +12,7 @@ from edgekit.sandbox.limits import DiskQuota, Interruption, Watchdog
 from edgekit.sandbox.policy import SandboxPolicy
 from edgekit.sandbox.temporary import Temporary
 from edgekit.system.errors import RefusedError
+from edgekit.workspace import nofollow
 
 POLL_SECONDS = 0.05
 OnOutput = Callable[[bytes], None]  # called as a command writes, perhaps from another thread
@@ -32,6 +34,11 @@ class NoSandboxError(RefusedError):
 class Output:
     text: str
     omitted_bytes: int  # from the middle of the text
+    abridged: str = field(default="", compare=False)  # then the text, with what that middle said of failures
+
+    @property
+    def log(self) -> str:
+        return self.abridged or self.text
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,10 @@ class CommandResult:
     stdout: Output
     stderr: Output
     interruption: Interruption | None
+
+    @property
+    def log(self) -> str:
+        return f"{self.stdout.log}\n{self.stderr.log}"
 
 
 @dataclass(frozen=True)
@@ -56,12 +67,14 @@ class Sandbox(ABC):
     name: str
     warnings: Sequence[str] = ()
 
-    def __init__(self, copy: Path, policy: SandboxPolicy, lease: Lease, root: Path, temporary: Temporary) -> None:
+    def __init__(
+        self, copy: Path, policy: SandboxPolicy, lease: Lease, root: Path, temporary: Temporary, *writable: Path
+    ) -> None:
         self.root = root  # where commands see the workspace
         self.temporary = temporary
         self.environment: Path | None = policy.environment  # None if packages come from a Docker image
         self._copy, self._policy, self._lease = copy, policy, lease
-        self._quota = DiskQuota(policy.settings.limits.growth, copy, temporary.folder)
+        self._quota = DiskQuota(policy.settings.limits.growth, copy, temporary.folder, *writable)
 
     def run(
         self, command: str, timeout: float, stop: Event, on_output: OnOutput = ignore_output, pipes: Pipes | None = None
@@ -73,6 +86,13 @@ class Sandbox(ABC):
         if not result.interruption and self._quota.is_exceeded_after_exit():
             return replace(result, interruption="disk")
         return result
+
+    def restore_packages(self) -> None:
+        """Drop what commands have written in node_modules. No patch has it, so no test may depend on it."""
+        for packages in self._policy.packages:
+            name = str(packages.relative_to(self._policy.repository))
+            with suppress(OSError), nofollow.folder(self._copy, name):
+                nofollow.remove_tree(self._copy / name)
 
     @abstractmethod
     def _execute(self, command: str, watchdog: Watchdog, on_output: OnOutput, pipes: Pipes | None) -> CommandResult: ...

@@ -18,6 +18,7 @@ from docker.utils.socket import STDOUT, frames_iter
 from edgekit.sandbox import docker_engine
 from edgekit.sandbox.base import POLL_SECONDS, CommandResult, NoSandboxError, OnOutput, Pipes, Sandbox
 from edgekit.sandbox.capture import OutputBuffer
+from edgekit.sandbox.dependencies import link_packages
 from edgekit.sandbox.docker_engine import DEFAULT_IMAGE, ENGINE_FAILURES, explain
 from edgekit.sandbox.interpreter import site_folders
 from edgekit.sandbox.lease import LEASE_KEY, Lease
@@ -140,6 +141,11 @@ class Docker(Sandbox):
         allowed_cpus = min(cpus, limits.cpus or max(1, cpus - 1))
         readable = (path for path in self._policy.prepare_mounts(self._copy, self._readable) if path.exists())
         mounts = [Mount(str(path), str(path.resolve()), "bind", read_only=True) for path in readable]
+        for packages, place in link_packages(self._policy, self._copy, can_mount=True):
+            mounts.append(Mount(str(place), str(packages), "bind", read_only=True))
+        for path in self._policy.credentials:
+            if any(map(path.is_relative_to, self._readable)):
+                mounts.append(Mount(str(path), str(self._lease.blank(path)), "bind", read_only=True))
         mounts.append(Mount(str(self.root), str(self._copy), "bind"))
         mounts.append(Mount(str(TMP), str(self.temporary.folder), "bind"))
         # An image's volumes would be writable disk outside the quota, so they become tmpfs.
@@ -163,13 +169,13 @@ class Docker(Sandbox):
     def _variables(self) -> dict[str, str]:
         policy = self._policy
         image_env = dict(entry.partition("=")[::2] for entry in self._image["Config"].get("Env") or ())
-        path = policy.bin_folders(with_environment=self._uses_host_python)
+        path = policy.bin_folders(with_environment=self._uses_host_python, with_toolchains=False)
         variables = {"PATH": ":".join([*path, image_env.get("PATH", "/usr/local/bin:/usr/bin:/bin")]), "USER": "agent"}
         if not self._uses_host_python:  # an image may have the project installed elsewhere
             host_packages = map(str, site_folders(policy.environment) if self._mounts_host_env else ())
             imports = [*policy.python_path(self.root), *host_packages, image_env.get("PYTHONPATH")]
             variables["PYTHONPATH"] = ":".join(filter(None, imports))
-        return variables | policy.variables(HOME)
+        return variables | policy.variables(HOME, with_toolchains=False)
 
 
 def _read_output(connection: Any, stdout: OutputBuffer, stderr: OutputBuffer, pipes: Pipes | None) -> None:

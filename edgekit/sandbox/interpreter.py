@@ -12,7 +12,8 @@ from pathlib import Path
 
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
-from edgekit.workspace.listing import ENVIRONMENT_NAMES, path_in_repository
+from edgekit.workspace.ignoring import folders_to_top
+from edgekit.workspace.listing import ENVIRONMENT_NAMES
 
 _MAX_SYMLINKS = 8
 _MAX_FILE_BYTES = 2**20
@@ -20,7 +21,7 @@ _MAX_FILE_BYTES = 2**20
 
 def python_environment(repository: Path) -> Path | None:
     """The project's venv or conda environment, else the active one, else its pyenv version."""
-    folders = [repository, *repository.parents[: (path_in_repository(repository) or "").count("/")]]
+    folders = folders_to_top(repository)
     for place in (folder / name for folder in folders for name in ENVIRONMENT_NAMES):
         if not place.is_symlink() and ((place / "pyvenv.cfg").is_file() or (place / "conda-meta").is_dir()):
             return place
@@ -28,11 +29,25 @@ def python_environment(repository: Path) -> Path | None:
         return Path(active).absolute()
     versions = storage.user_path(os.environ.get("PYENV_ROOT") or "~/.pyenv") / "versions"
     for folder in folders:
-        for name in re.findall(r"(?m)^[A-Za-z0-9][\w.-]{0,99}(?=\s*$)", _text(folder / ".python-version"))[:1]:
-            patches = sorted(versions.glob(f"{name}.*"), key=lambda path: (len(path.name), path.name), reverse=True)
-            if found := [path for path in (versions / name, *patches) if (path / "bin/python3").exists()]:
-                return found[0].resolve()
+        for name in re.findall(r"(?m)^[A-Za-z0-9][\w.-]{0,99}(?=\s*$)", read_text(folder / ".python-version"))[:1]:
+            if found := newest_version(versions, name, "bin/python3"):
+                return found
     return None
+
+
+def newest_version(versions: Path, name: str, program: str) -> Path | None:
+    """In a version manager's folder: that version, or else the latest that starts with it."""
+    later = sorted(versions.glob(f"{name}.*"), key=lambda path: list(map(int, re.findall(r"\d+", path.name))))
+    return next((path.resolve() for path in (versions / name, *later[::-1]) if (path / program).exists()), None)
+
+
+def links_of(program: Path) -> Iterator[Path]:
+    """The path and all that it leads through. Each must exist in the sandbox too."""
+    for _ in range(_MAX_SYMLINKS):
+        yield program
+        if not program.is_symlink():
+            break
+        program = Path(os.path.normpath(program.parent / program.readlink()))
 
 
 def own_environment() -> Path:
@@ -62,25 +77,20 @@ def import_roots(environment: Path, repository: Path) -> list[Path]:
     """The folders that Python imports the project from, relative to the repository."""
     roots = [repository / "src", repository]
     for site in site_folders(environment):
-        roots += (Path(line) for file in site.glob("*.pth") for line in _text(file).splitlines())
+        roots += (Path(line) for file in site.glob("*.pth") for line in read_text(file).splitlines())
         for finder in site.glob("__editable__*finder.py"):
-            for mapping in re.findall(r"(?m)^MAPPING\b.*", _text(finder)):
+            for mapping in re.findall(r"(?m)^MAPPING\b.*", read_text(finder)):
                 roots += (Path(package).parent for package in re.findall(r": '(/[^']*)'", mapping))
     return list(dict.fromkeys(root.relative_to(repository) for root in roots if root.is_relative_to(repository)))
 
 
 def _prefixes(environment: Path) -> Iterator[Path]:
-    executable = environment / "bin" / "python3"
-    for _ in range(_MAX_SYMLINKS):  # every link in the chain must exist in the sandbox too
-        yield executable.parent.parent
-        if not executable.is_symlink():
-            break
-        executable = Path(os.path.normpath(executable.parent / executable.readlink()))
-    for home in re.findall(r"(?m)^home\s*=\s*(/[^\0\r\n]{1,1000})", _text(environment / "pyvenv.cfg"))[:1]:
+    yield from (program.parent.parent for program in links_of(environment / "bin/python3"))
+    for home in re.findall(r"(?m)^home\s*=\s*(/[^\0\r\n]{1,1000})", read_text(environment / "pyvenv.cfg"))[:1]:
         yield Path(os.path.normpath(home.strip())).parent  # a venv made with --copies has no link
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     with suppress(OSError, RefusedError):
         return storage.read_small(path, _MAX_FILE_BYTES, "settings").decode("utf-8-sig", errors="replace")
     return ""

@@ -54,6 +54,12 @@ class Lease:
         """The parent of the folder mounted at /tmp. It is beside the sessions, since the host's /tmp may be RAM."""
         return self.file.with_name(f".{self.token}-private")
 
+    def blank(self, settings: Path) -> Path:
+        """A file to mount over one that may hold credentials. Maven refuses an empty one."""
+        blank = self.tmp_parent / f"blank{settings.suffix}"
+        blank.write_bytes(b"<settings/>\n" if settings.suffix == ".xml" else b"")
+        return blank
+
     def record_engine(self, address: str) -> None:
         self.file.write_text(address, encoding="utf-8")
 

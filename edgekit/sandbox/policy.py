@@ -3,18 +3,21 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from edgekit.sandbox import interpreter
+from edgekit.sandbox import interpreter, toolchains
 from edgekit.sandbox.settings import SandboxSettings
+from edgekit.sandbox.toolchains import HOME_MARK, PACKAGES, Toolchains
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 from edgekit.workspace import nofollow
 
 TMPFS_BYTES = 2**30  # size limit of each in-memory folder, such as /dev/shm
 SYSTEM_PATHS = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")))
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_NPM_SETTINGS = (Path("/usr/etc/npmrc"), Path("/usr/local/etc/npmrc"))
 # These hold sockets and devices.
 _SPECIAL = tuple(map(Path, ("/run", "/var/run", "/private/var/run", "/proc", "/sys", "/dev")))
 NONINTERACTIVE_ENV = {
@@ -22,6 +25,7 @@ NONINTERACTIVE_ENV = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "NO_COLOR": "1",
+    "CI": "true",  # or some test runners would wait for changes
     "PYTHONUNBUFFERED": "1",
     # Python would run stale bytecode after an edit that keeps a file's size, made within the same second.
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -38,6 +42,7 @@ class SandboxPolicy:
     runtime: tuple[Path, ...]  # what the Python environment needs, besides the system's folders
     user_paths: tuple[Path, ...]  # what the user shared with --read-only
     imports_project: bool = True
+    toolchains: Toolchains = field(default_factory=Toolchains)
 
     @classmethod
     def for_repository(cls, repository: Path, settings: SandboxSettings, own_env: Path | None = None) -> Self:
@@ -53,16 +58,39 @@ class SandboxPolicy:
         for path in user_paths:
             if reason := _reason_not_to_share(path, repository):
                 raise RefusedError(f"{path} cannot be lent to the sandbox: {reason}")
-        return cls(repository, settings, environment, bool(found), runtime, user_paths, imports_project=not own_env)
+        lent = [path for path in user_paths if path.name == PACKAGES and repository in path.parents]
+        tools = _shareable(Toolchains() if own_env else toolchains.find(repository), repository, lent)
+        user_paths = tuple(path for path in user_paths if path not in lent)
+        return cls(repository, settings, environment, bool(found), runtime, user_paths, not own_env, tools)
 
     @property
     def read_only(self) -> tuple[Path, ...]:
-        return *self.runtime, *self.user_paths
+        caches = (cache.path for cache in self.toolchains.caches if not cache.needs_writes)
+        return tuple(dict.fromkeys((*self.runtime, *self.user_paths, *self.toolchains.programs, *caches)))
+
+    @property
+    def packages(self) -> list[Path]:
+        """The project's node_modules folders."""
+        return self.toolchains.packages
+
+    @property
+    def carry(self) -> tuple[str, ...]:
+        return *self.settings.carry, *self.toolchains.carry
+
+    @property
+    def credentials(self) -> list[Path]:
+        """Files in shared folders that may hold a password or a token."""
+        found = (
+            path.resolve() for path in (*self.toolchains.credentials, *_NPM_SETTINGS, self.environment / "pip.conf")
+        )
+        shared = (*SYSTEM_PATHS, *self.read_only)
+        return [path for path in dict.fromkeys(found) if path.is_file() and any(map(path.is_relative_to, shared))]
 
     @property
     def mounted(self) -> list[str]:
-        """The read-only folders that are inside the project, as relative paths."""
-        return [str(path.relative_to(self.repository)) for path in self.read_only if self.repository in path.parents]
+        """The shared folders that are inside the project, as relative paths."""
+        shared = (*self.read_only, *self.packages)
+        return [str(path.relative_to(self.repository)) for path in shared if self.repository in path.parents]
 
     def prepare_mounts(self, copy: Path, paths: tuple[Path, ...]) -> Iterator[Path]:
         """Create a mount point for each path and yield it. Skip it if a command left a symlink in the way."""
@@ -73,21 +101,42 @@ class SandboxPolicy:
                         pass
                 yield path
 
-    def variables(self, home: Path) -> dict[str, str]:
+    def variables(self, home: Path, *, with_toolchains: bool = True) -> dict[str, str]:
         """The environment of a confined command, except PATH."""
-        return NONINTERACTIVE_ENV | _OFFLINE_ENV | {"HOME": str(home), "LANG": "C.UTF-8"} | self.settings.variables
+        own = {"HOME": str(home), "LANG": "C.UTF-8"}
+        if with_toolchains:
+            own |= {name: value.replace(HOME_MARK, str(home)) for name, value in self.toolchains.variables.items()}
+        return NONINTERACTIVE_ENV | _OFFLINE_ENV | own | self.settings.variables
 
-    def bin_folders(self, *, with_environment: bool = True) -> list[str]:
+    def bin_folders(self, *, with_environment: bool = True, with_toolchains: bool = True) -> list[str]:
         """The folders to put in front of the system's PATH."""
         folders = [path if path.name == "bin" else path / "bin" for path in self.user_paths]
         if with_environment:
             folders.insert(0, self.environment / "bin")
-        return [str(path) for path in folders if path.is_dir()]
+        if with_toolchains:
+            folders += (path for path in self.toolchains.path if str(path) not in SYSTEM_PATH.split(":"))
+        return [str(path) for path in dict.fromkeys(folders) if path.is_dir()]
 
     def python_path(self, root: Path) -> list[str]:
         """PYTHONPATH entries that make the copy at `root` win over an editable install of the project."""
         folders = interpreter.import_roots(self.environment, self.repository) if self.imports_project else []
         return [str(root / inner) for inner in folders]
+
+
+def _shareable(found: Toolchains, repository: Path, lent: list[Path]) -> Toolchains:
+    """Leave out what is missing, what the sandbox has anyway, and what must not be shared."""
+
+    def is_allowed(path: Path) -> bool:
+        return path.is_absolute() and not (path.is_relative_to(repository) or _reason_not_to_share(path, repository))
+
+    programs = {path for path in found.programs if not any(map(path.is_relative_to, (*SYSTEM_PATHS, Path("/etc"))))}
+    programs = set(filter(is_allowed, programs))
+    return replace(
+        found,
+        programs=sorted(path for path in programs if programs.isdisjoint(path.parents)),
+        caches=[cache for cache in found.caches if cache.path.is_dir() and is_allowed(cache.path)],
+        packages=list(dict.fromkeys([*found.packages, *lent])),
+    )
 
 
 def _reason_not_to_share(path: Path, repository: Path) -> str | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Event
 
 from edgekit.sandbox.base import CommandResult, NoSandboxError, OnOutput, Pipes, Sandbox
+from edgekit.sandbox.dependencies import furnish_home, link_packages
 from edgekit.sandbox.lease import LEASE_KEY, Lease
 from edgekit.sandbox.limits import Watchdog, fork_bomb_guard
 from edgekit.sandbox.policy import SandboxPolicy
@@ -35,10 +36,12 @@ def build_profile(policy: SandboxPolicy, writable: Sequence[Path]) -> SeatbeltPr
         parameters[name := f"PATH_{len(parameters)}"] = str(path)
         return f'({kind} (param "{name}"))'
 
-    rules = {path.resolve(): "allow file-read* file-map-executable" for path in policy.read_only}
-    ancestors = {place for path in (*policy.read_only, *writable) for place in (*path.parents, path)}
+    readable = (*policy.read_only, *policy.packages)
+    rules = {path.resolve(): "allow file-read* file-map-executable" for path in readable}
+    ancestors = {place for path in (*readable, *writable) for place in (*path.parents, path)}
     ancestors |= {place for path in rules for place in path.parents}
     rules[policy.repository] = "deny file-read* file-map-executable"  # it may be inside a read-only folder
+    rules |= dict.fromkeys(policy.credentials, "deny file-read-data")
     rules |= dict.fromkeys(writable, "allow file-read* file-map-executable file-write*")
     lines = [f"({rules[path]} {named('subpath', path)})" for path in sorted(rules)]
     lines += [f"(allow file-read-metadata {named('literal', path)})" for path in sorted(ancestors)]
@@ -73,8 +76,10 @@ class Seatbelt(Sandbox):
                 f"Seatbelt cannot start ({probe.stderr.text.strip() or f'exit status {probe.exit_code}'}). "
                 "It does not work from within another sandbox, so start edgekit in a plain terminal."
             )
+        furnish_home(policy, lease.host_tmp, has_overlays=False)
 
     def _execute(self, command: str, watchdog: Watchdog, on_output: OnOutput, pipes: Pipes | None) -> CommandResult:
+        list(link_packages(self._policy, self.root, can_mount=False))
         for name in self._policy.mounted:
             if not os.path.lexists(self.root / name):
                 with suppress(OSError):

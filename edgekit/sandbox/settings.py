@@ -37,6 +37,7 @@ class SandboxSettings:
     carry: tuple[str, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
+    git_history: bool = True
 
 
 def read_settings(
@@ -57,6 +58,7 @@ def read_settings(
         (*(pattern for table in tables for pattern in table.carry), *carry),
         {name: value for table in tables for name, value in table.variables.items()},
         Limits(**sizes, **{key: last[key] for key in ("processes", "cpus") if key in last}),
+        last.get("git_history", True),
     )
 
 
@@ -69,7 +71,7 @@ def _is_same_project(name: str, repository: Path, config: Path) -> bool:
 
 def _from_environment() -> SandboxTable:
     values = {}
-    for key in ("image", "memory", "processes", "growth", "cpus"):
+    for key in ("image", "memory", "processes", "growth", "cpus", "git_history"):
         if setting := from_environment(f"sandbox.{key}"):
             values[key] = setting.value
     try:

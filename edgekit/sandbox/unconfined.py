@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from edgekit.sandbox.base import CommandResult, OnOutput, Pipes, Sandbox
+from edgekit.sandbox.dependencies import link_packages
 from edgekit.sandbox.lease import LEASE_KEY, Lease
 from edgekit.sandbox.limits import Watchdog
 from edgekit.sandbox.policy import NONINTERACTIVE_ENV, SandboxPolicy
@@ -23,6 +24,7 @@ class Unconfined(Sandbox):
         self._tmpdir = policy.settings.variables.get("TMPDIR", str(self.temporary.folder))
 
     def _execute(self, command: str, watchdog: Watchdog, on_output: OnOutput, pipes: Pipes | None) -> CommandResult:
+        list(link_packages(self._policy, self._copy, can_mount=False))
         variables = dict(self._variables)
         if not pipes:  # an MCP server keeps the user's TMPDIR, where it may look for a socket
             variables["TMPDIR"] = self._tmpdir

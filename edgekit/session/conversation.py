@@ -1,12 +1,12 @@
 """A session's main conversation: its system prompt, its tools and its history."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from datetime import date
 
 from edgekit.agent import describe, events, records
-from edgekit.agent.attachments import MessageWithFiles, attach
+from edgekit.agent.attachments import MOST_FILES, MessageWithFiles, attach
 from edgekit.agent.events import Event, Reason
 from edgekit.agent.explorer.citations import Findings
 from edgekit.agent.explorer.explorer import explore
@@ -17,6 +17,7 @@ from edgekit.agent.mcp import availability
 from edgekit.agent.questions import Chat, is_question
 from edgekit.agent.tools import checklist
 from edgekit.agent.tools.explore import Explore
+from edgekit.agent.tools.grep import Grep
 from edgekit.agent.tools.read import Read
 from edgekit.agent.tools.registry import SYSTEM_PROMPT, leaf_tools
 from edgekit.agent.tools.toolbox import Toolbox
@@ -35,6 +36,7 @@ _GO_ON = "Go on with the task."
 _WILL_READ_AGAIN = "There is no room on disk to set the conversation aside, so it will be read again afterwards."
 _PLAN_FIRST = "Before you start, split this task into at most seven steps with the Checklist tool."
 _LARGE_TASK = 240  # characters
+_SHARE_OF_A_REMARK = 1 / 8  # of the context
 _CHECKLIST = checklist.Checklist.schema.name
 
 
@@ -73,13 +75,21 @@ class MainConversation:
         self.history = History(backend, opening, self._describe_state, journal.add)
         self.history.restore(earlier)
 
-    def add_task(self, text: str) -> MessageWithFiles:
-        tree = self._environment.tree
-        attached = attach(text, tree)
-        self.history.add_task(attached.text)
+    def add_task(
+        self, text: str, texts: Mapping[str, str], history: History | None = None, *, only_answer: bool = False
+    ) -> MessageWithFiles:
+        """`history` is a try's own, where it has one."""
+        tree, history = self._environment.tree, history or self.history
+        attached = attach(text, tree, texts)
+        history.add_task(attached.text, only_answer=only_answer)
         if files := attached.shown(self.toolbox, Read(tree, self._environment.tracker).whole_file):
-            self.tell(files)
+            history.add_input(records.Feedback(files))
         return attached
+
+    def can_add_remark(self, text: str) -> bool:
+        """Whether a message can join a running task, and be sure not to be refused."""
+        backend = self._models.backend
+        return text.count("@") <= MOST_FILES and backend.count(text) <= backend.context * _SHARE_OF_A_REMARK
 
     def continue_task(self) -> MessageWithFiles:
         history, ending = self.history, self._journal.ending()
@@ -132,6 +142,8 @@ class MainConversation:
         """The toolbox, and the schemas in the words that this model was trained on."""
         environment, backend = self._environment, self._models.backend
         tools = leaf_tools(environment.tree, environment.tracker, environment.shell)
+        if defaults.grep if settings.grep is None else settings.grep:
+            tools.append(Grep(environment.tree))
         if settings.explore:
             tools.append(Explore(self.explore))
         if settings.checklist:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from time import monotonic
 
 from edgekit.agent import events
 from edgekit.agent.events import Event
@@ -54,6 +53,7 @@ class GuidedRepair:
         self._task, self._text = task, task.history.current_task()
         if _TRYING_AGAIN.fullmatch(self._text):
             self._text = next((one for one in reversed(task.history.tasks()) if not _TRYING_AGAIN.fullmatch(one)), "")
+        self._heard: list[str] = []
         self._backend = task.history.backend
         self._shown: Counter[CodePiece] = Counter()  # over all tries, so that later ones look further
         self._failed: set[bytes] = set()  # patches that have been dropped
@@ -62,9 +62,8 @@ class GuidedRepair:
     def prepare(self, *, needs_failure: bool) -> Generator[Event, None, TryResult | None]:
         """Run the tests as they are. Gives a result only if there is nothing to try."""
         self._backend.save_state()
-        started = monotonic()
-        self._start = yield from self._tested()
-        self._test_seconds = min(TIMEOUT_SECONDS, _SHORTEST_TEST_LIMIT + 10 * (monotonic() - started))
+        self._start = yield from self._tested(reuse=True)
+        self._test_seconds = min(TIMEOUT_SECONDS, _SHORTEST_TEST_LIMIT + 10 * self._task.tests.seconds)
         if self._task.stop.is_set():
             return replace(self._start.result, reason="cancelled")
         if needs_failure and not self._start.evidence:  # any harmless change would win over the work done so far
@@ -86,6 +85,8 @@ class GuidedRepair:
         task, state, missed = self._task, self._start, set[CodePiece]()
         tested = [replace(state.result, reason="stuck", summary=_NO_CHANGE)]
         for _ in range(task.max_steps):
+            if (yield from self._hear_remarks()):
+                state, missed = self._located(state, Sources(task.tree)), set()
             if len(missed) == _MOST_MISSES or task.stop.is_set() or not (piece := self._next_piece(state, missed)):
                 break
             missed.add(piece)
@@ -103,6 +104,16 @@ class GuidedRepair:
                 task.copy.restore(state.result.patch.content)
         failed = (result for result in tested if result.outcome == "failed" or result.reason == "stuck")
         return max(failed, key=lambda result: result.rank(self._start.result.patch))
+
+    def _hear_remarks(self) -> Generator[Event, None, bool]:
+        """Add what the user has said meanwhile to the task. Gives whether there was anything."""
+        task = self._task
+        for remark in task.remarks.collect():
+            yield remark
+            task.history.add_task(remark.text)
+        new = [text for text in task.remarks.texts if text not in self._text.split("\n\n") and text not in self._heard]
+        self._text, self._heard = "\n\n".join([self._text, *new]), list(task.remarks.texts)
+        return bool(new)
 
     def _next_piece(self, state: _State, missed: set[CodePiece]) -> CodePiece | None:
         """Each piece gets turns in proportion to its score. With no failing test, nothing would catch a wrong guess."""
@@ -169,21 +180,27 @@ class GuidedRepair:
         """Logs and notes. Attached code only tells where to look, since a small model does best with one piece."""
         task = self._task
         paths = [path for path in task.attached.paths if path != piece.path and not language_of(path)]
-        budget = task.toolbox.budget(calls_left=len(paths) or 1)
-        return [f"{path}:\n{fenced(budget.fit(chr(10).join(task.tree.lines(path))))}" for path in paths]
+        budget = task.toolbox.budget(calls_left=len(paths) + len(task.attached.texts) or 1)
+        files = [f"{path}:\n{fenced(budget.fit(chr(10).join(task.tree.lines(path))))}" for path in paths]
+        return [*files, *map(budget.fit, task.attached.excerpts())]
 
-    def _tested(self, summary: str = "") -> Generator[Event, None, _State]:
+    def _tested(self, summary: str = "", *, reuse: bool = False) -> Generator[Event, None, _State]:
         task, evidence = self._task, []
         if task.tests.find_command():
-            run = yield from task.tests.run(task.toolbox.budget(), task.stop, self._test_seconds, tidy=True)
+            run = yield from task.tests.run(
+                task.toolbox.budget(), task.stop, self._test_seconds, tidy=True, reuse=reuse
+            )
             if run.outcome == "failed":
                 evidence = gather(task.tests.output.strip() or run.detail, self._text, Sources(task.tree))
+                lacking = before.sandbox_only if (before := task.tests.before) else ()
+                evidence = [one for one in evidence if testlog.name_of(one.failure) not in lacking]
         return _State(replace(TryResult.from_task(task, "finished"), summary=summary), evidence)
 
     def _located(self, state: _State, sources: Sources) -> _State:
         """A follow-up such as "now also for lists" may name nothing that the message before it did not."""
         earlier = self._task.history.tasks()[-2:]
-        ranking = locate.rank(self._text, state.evidence, sources) or locate.rank("\n".join(earlier), (), sources)
+        text = "\n".join([self._text, *map(self._task.toolbox.budget().fit, self._task.attached.excerpts())])
+        ranking = locate.rank(text, state.evidence, sources) or locate.rank("\n".join(earlier), (), sources)
         if state.evidence:  # what judges a repair is no place for it
             command = self._task.tests.command or ""
             ranking = {
@@ -198,6 +215,8 @@ def _verdict(before: _State, after: _State, piece: CodePiece) -> events.Verdict:
     old, new = before.result, after.result
     if new.outcome == "passed":
         return events.Verdict(kept=True, reason="the tests pass")
+    if new.cause == "sandbox" and old.outcome == "failed":
+        return events.Verdict(kept=True, reason="the tests pass, but for those that fail only in the sandbox")
     if new.outcome == "not_run":
         return events.Verdict(kept=old.outcome == "not_run", reason=f"it is untested ({new.detail})")
     if old.outcome == "failed" and new.tally.rank > old.tally.rank and old.tally != testlog.TestCounts():

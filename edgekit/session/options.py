@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # every command imports this module, even `--help`
 Value = TypeVar("Value")
 MAX_TRIES = 100
 SAVED_WITH_A_SESSION = (
-    *("thinking", "thinking_budget", "explore", "explorer", "checklist", "mcp"),
+    *("thinking", "thinking_budget", "explore", "explorer", "checklist", "grep", "mcp"),
     *("strategy", "tries", "temperature", "system"),
 )
 
@@ -30,6 +30,9 @@ class SessionOptions:
     sandbox_image: str | None = None
     read_only: tuple[Path, ...] = ()
     carry: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    confirm: bool = False  # ask before each of the model's commands, where a front end can
+    is_evaluation: bool = False  # no git history, which may hold the fix, and no test run before the task
     overrides: Overrides = field(default_factory=Overrides)
     reserve: int = 0  # bytes held back from the plan
     max_steps: int | None = None
@@ -45,6 +48,7 @@ class SessionOptions:
     explore: bool | None = None
     explorer: Path | None = None  # else the main model explores
     checklist: bool | None = None
+    grep: bool | None = None
     servers: Mapping[str, ServerTable] = field(default_factory=dict)
     mcp: bool | None = None  # whether the model gets their tools; else unless it was trained on a fixed set
     patch_copy: Path | None = None  # kept up to date with the patch, even an empty one
@@ -76,6 +80,8 @@ class SessionOptions:
             tries=_given(self.tries, usual.tries),
             temperature=_given(self.temperature, usual.temperature),
             system=_given(self.system, usual.system),
+            include=self.include or usual.include,
+            grep=_given(self.grep, usual.grep),
         )
 
 

@@ -37,8 +37,10 @@ def run(task: TaskContext, mode: Mode, *, is_pending: bool) -> Iterator[Event]:
 def _work(task: TaskContext, mode: Mode, is_pending: bool) -> Generator[Event, None, Reason]:
     tests = task.tests
     reason: Reason = "finished"
+    if mode != "answer":
+        yield from task.environment.finish_first_run(task.stop)
     if not is_pending:
-        if tests.should_run() and tests.summary().outcome == "not_run":
+        if mode != "answer" and tests.should_run() and tests.summary().outcome == "not_run":
             yield from tests.run(task.toolbox.budget(), task.stop)
     elif mode == "answer":
         reason = yield from task.conversation.answer(task.attached, task.meter, task.stop)

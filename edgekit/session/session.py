@@ -1,7 +1,7 @@
 """A session: loaded models, an environment and a conversation, opened and closed together."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
@@ -23,9 +23,10 @@ from edgekit.session.conversation import MainConversation
 from edgekit.session.environment import Environment
 from edgekit.session.models import Loader, LocalLoader, ModelPlans, read_chat_model
 from edgekit.session.options import SessionOptions
+from edgekit.session.remarks import Inbox, Remarks
 from edgekit.session.store import quota
 from edgekit.session.store.journal import Journal
-from edgekit.session.store.undo_stack import recover_applies
+from edgekit.session.store.write_ahead import recover_all
 from edgekit.session.task import TaskContext
 from edgekit.system.errors import EdgekitError
 from edgekit.system.progress import unreported
@@ -51,8 +52,8 @@ class Session:
         self._is_working = False
         quota.limit()  # refuses a bad limit before any work is done
         clear_abandoned()
-        for warning in recover_applies():
-            on_event(events.Warning(warning))
+        for recovery in recover_all():
+            on_event(events.Warning(recovery.message))
         with ExitStack() as resources:
             self.journal = journal = resources.enter_context(Journal(options.resume, repository))
             self.settings = options.settings(model, catalog.defaults_for(header), journal.latest(records.Settings))
@@ -62,6 +63,8 @@ class Session:
             environment = Environment(repository, options, self.settings, journal, lease, on_event, can_ask=can_ask)
             self.environment, self.copy = resources.enter_context(closing(environment)), environment.copy
             environment.server_tools(header, self.settings.mcp)  # refuses a broken server before the slow load
+            if not self.copy.reopened:  # else the next task starts it, after the copy is brought up to date
+                environment.start_first_run()
             self._load(plans)
             resources.callback(lambda: self.models.close())
             self._open_conversation(journal.conversation())
@@ -107,18 +110,27 @@ class Session:
 
     @property
     def is_unfinished(self) -> bool:
-        return bool(self.history.tasks()) and self.journal.ending() != "finished"
+        return bool(self.history.tasks()) and self.journal.ending() != "finished" and not self.journal.is_applied()
 
     def ask(
-        self, message: str | None, stop: threading.Event | None = None, *, only_answer: bool = False
+        self,
+        message: str | None,
+        stop: threading.Event | None = None,
+        *,
+        only_answer: bool = False,
+        texts: Mapping[str, str] | None = None,
+        inbox: Inbox | None = None,
     ) -> Iterator[Event]:
         """Work on a task; None goes on with the last one. Unless the task is refused, the last event is `Done`.
 
-        With `only_answer`, the model can only read.
+        With `only_answer`, the model can only read. `texts` are attachments, by their names.
         """
         is_pending = message is not None or self.journal.ending() != "finished"
-        task = self._accept(message, stop or threading.Event())
-        only_answer = only_answer or (self.strategy == "guided" and is_question(task.attached.text))
+        if message is None:
+            only_answer = only_answer or bool((last := self.journal.latest(records.Task)) and last.only_answer)
+        else:
+            only_answer = only_answer or (self.strategy == "guided" and is_question(message))
+        task = self._accept(message, stop or threading.Event(), texts or {}, inbox, only_answer=only_answer)
         start = events.Start(
             session=self.name,
             model=self.header.name,
@@ -129,17 +141,18 @@ class Session:
             strategy="answer" if only_answer else self.strategy,
         )
         yield start
-        self._is_working = True
+        self._is_working = not only_answer
         for event in self.environment.missing.with_notices(run_task.run(task, start.strategy, is_pending=is_pending)):
             if isinstance(event, events.Changes):
                 self._is_working = False
             yield event
 
     def configure(self, options: SessionOptions) -> None:
-        """Take on a new `thinking`, `test`, `strategy` or `tries`. None of them needs a reload."""
+        """Take on a new `thinking`, `test`, `strategy`, `tries` or `confirm`. None of them needs a reload."""
         self.options, was_thinking = options, self.settings.thinking
         self._update_settings()
         self.environment.set_test_command(self.settings.test)
+        self.environment.set_confirm(options.confirm)
         if self.settings.thinking != was_thinking:
             self._save_cache()
             self._open_conversation(self.journal.conversation())
@@ -168,22 +181,31 @@ class Session:
     def close(self) -> None:
         with self._resources:
             self.environment.servers.stop()
+            self.environment.first_run.cancel()
             if self._is_working:  # perhaps in the middle of a command
                 self._is_working = False
                 self.copy.save()
             self._save_cache()
-            if not self.copy.patch.files and self.journal.ending() == "finished":
-                self.copy.remove()
+            is_over = not (self.is_unfinished or (self.copy.patch.built and self.history.tasks()))  # for --include
+            self.copy.release() if is_over and not self.copy.patch.files else self.copy.set_aside()
         quota.trim()
 
-    def _accept(self, message: str | None, stop: threading.Event) -> TaskContext:
+    def _accept(
+        self,
+        message: str | None,
+        stop: threading.Event,
+        texts: Mapping[str, str],
+        inbox: Inbox | None,
+        *,
+        only_answer: bool,
+    ) -> TaskContext:
         conversation = self.conversation
         if message is None:
             attached = conversation.continue_task()
         else:
             check_message(message)
             self.environment.refresh()
-            attached = conversation.add_task(message)
+            attached = conversation.add_task(message, texts, only_answer=only_answer)
         return TaskContext(
             attached=attached,
             settings=self.settings,
@@ -194,6 +216,7 @@ class Session:
             journal=self.journal,
             meter=UsageMeter(),
             stop=stop,
+            remarks=Remarks(inbox, conversation.can_add_remark),
         )
 
     def _load(self, plans: ModelPlans) -> None:

@@ -1,6 +1,6 @@
 """Work on a task with `tools` or `guided`, and fall back from the one to the other."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -48,7 +48,17 @@ def _is_stuck(task: TaskContext, result: TryResult) -> bool:
 
 def _tools(task: TaskContext, history: History) -> Generator[Event, None, Reason]:
     supervisor = TestSupervisor(task.tests, task.copy, task.toolbox.budget(), task.first_step)
-    return (yield from AgentLoop(history, task.toolbox, supervisor, task.meter, task.stop).run(task.max_steps))
+    told = 0
+
+    def tell_remarks() -> Iterator[Event]:
+        nonlocal told
+        yield from task.remarks.collect()
+        for text in task.remarks.texts[told:]:
+            yield from map(events.Notice, task.conversation.add_task(text, {}, history).warnings)
+        told = len(task.remarks.texts)
+
+    loop = AgentLoop(history, task.toolbox, supervisor, task.meter, task.stop)
+    return (yield from loop.run(task.max_steps, tell_remarks))
 
 
 def _tools_try(task: TaskContext, start: Patch, number: int) -> Generator[Event, None, TryResult]:

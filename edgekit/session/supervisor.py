@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Generator
 
-from edgekit.agent import events
+from edgekit.agent import describe, events
 from edgekit.agent.events import Event
 from edgekit.agent.loop import Constraint
 from edgekit.agent.tools.output import OutputBudget
@@ -40,13 +40,16 @@ class TestSupervisor:
             return None
         # If no tool has run that could change anything, the outcome stands.
         if self._tested_at == self._copy.saves and tests.summary().outcome != "not_run":
-            if self._reminded or not self._rounds:
+            is_old_failure = tests.summary().cause == "before" and not tests.were_asked_for
+            if self._reminded or not self._rounds or is_old_failure:  # the model may be right to leave that
                 return None
             self._reminded = True
             objection = f"You changed nothing, so `{tests.command}` still fails. {_ADVICE}"
         elif (result := (yield from tests.run(self._budget, stop))).outcome == "failed":
             self._tested_at = self._copy.saves
-            objection = f"I ran `{tests.command}`, and it fails:\n{result.output}\n\n{_ADVICE}"
+            summary = tests.summary()
+            cause = f"{describe.cause_line(summary.cause, summary.failing)}\n" if summary.cause else ""
+            objection = f"I ran `{tests.command}`, and it fails:\n{result.output}\n\n{cause}{_ADVICE}"
         else:
             return None
         if self._rounds == _MOST_ROUNDS:

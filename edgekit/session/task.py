@@ -15,6 +15,7 @@ from edgekit.agent.usage import UsageMeter
 from edgekit.session.conversation import MainConversation
 from edgekit.session.environment import Environment
 from edgekit.session.project_tests import ProjectTests
+from edgekit.session.remarks import Remarks
 from edgekit.session.store.journal import Journal
 from edgekit.session.working_copy import WorkingCopy
 
@@ -32,6 +33,7 @@ class TaskContext:
     journal: Journal
     meter: UsageMeter
     stop: threading.Event
+    remarks: Remarks
 
     @property
     def history(self) -> History:

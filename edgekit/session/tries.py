@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from edgekit.agent import events, records
-from edgekit.agent.events import Event, Outcome, Reason
+from edgekit.agent.events import Cause, Event, Outcome, Reason
 from edgekit.code import testlog
 from edgekit.code.testfiles import configures_test_runner, is_test, is_test_script, shadows_module
 from edgekit.session.task import TaskContext
@@ -33,11 +33,13 @@ class TryResult:
     changes_tests: bool = False
     log: Sequence[records.Record] = ()  # what it adds to the conversation, if it is chosen
     summary: str = ""  # its answer, where it had no conversation
+    cause: Cause | None = None
 
     @classmethod
     def from_task(cls, task: TaskContext, reason: Reason) -> "TryResult":
         tests = task.tests.summary()
-        return cls(reason, task.copy.patch, tests.outcome, tests.detail, testlog.count_tests(task.tests.output))
+        tally = testlog.count_tests(task.tests.output)
+        return cls(reason, task.copy.patch, tests.outcome, tests.detail, tally, cause=tests.cause)
 
     def wins(self, start: Patch) -> bool:
         """Where there are no tests to judge, the first try to finish does."""
@@ -79,7 +81,7 @@ def keep_best(task: TaskContext, start: Patch, results: Sequence[TryResult]) -> 
     if task.copy.patch.content != best.patch.content:
         start_over(task, start)
         task.copy.restore(best.patch.content)
-    if task.tests.command and best.outcome != "not_run":
+    if task.tests.command and (best.outcome != "not_run" or best.cause):
         task.tests.note(best.outcome, best.detail)
     keep_log(task, best.log)
     if task.stop.is_set():
@@ -128,7 +130,7 @@ def _is_new_test(change: FileChange) -> bool:
 
 def _affects_tests(diff: hunks.FileDiff, task: TaskContext) -> bool:
     command, change, lines = task.tests.command or "", diff.change, b"".join(diff.hunks)
-    for path in {change.path, change.old_path or change.path}:
+    for path in change.paths:
         name = PurePosixPath(path).name.lower()
         recipe = _RECIPES.get(name) if name != "makefile" or "make" in command else None
         if is_test(path) or configures_test_runner(path) or shadows_module(path, task.copy.repository):

@@ -42,6 +42,8 @@ class AgentTable(_Table):
     strategy: str | None = None
     tries: int | None = None
     temperature: float | None = None
+    grep: bool | None = None
+    confirm: bool | None = None
 
 
 class EngineTable(_Table):
@@ -66,6 +68,7 @@ class SandboxTable(_Table):
     processes: Annotated[int, msgspec.Meta(ge=16, le=1_000_000)] | None = None
     growth: str | None = None
     cpus: Annotated[float, msgspec.Meta(ge=0.1, le=1024)] | None = None
+    git_history: bool | None = None
 
 
 class ServerTable(_Table):

@@ -1,9 +1,11 @@
 """Format sizes, counts and untrusted text for display."""
 
 import re
+from collections.abc import Sequence
 
 MIB = 2**20
 GIB = 2**30
+_MOST_NAMED = 5
 
 # Control characters drive the terminal, and direction overrides can disguise a line of a diff.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -45,3 +47,9 @@ def duration(seconds: float) -> str:
     if seconds < 50:
         return f"{5 * max(1, round(seconds / 5))} seconds"
     return f"{seconds / 3600:.1f} hours" if seconds > 5400 else counted(max(1, round(seconds / 60)), "minute")
+
+
+def some_names(names: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(file_name, names[:_MOST_NAMED])) + more

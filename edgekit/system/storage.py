@@ -7,9 +7,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic, sleep
 
 from edgekit.system.display import file_size
 from edgekit.system.errors import EdgekitError, RefusedError
+
+_LOCK_POLL_SECONDS = 0.02
 
 
 def user_path(text: str | Path) -> Path:
@@ -66,17 +69,21 @@ def check_free_space(folder: Path, needed: int) -> None:
 
 
 @contextmanager
-def lock_folder(folder: Path, if_busy: EdgekitError) -> Iterator[None]:
+def lock_folder(folder: Path, if_busy: EdgekitError, *, shared: bool = False, wait: float = 0) -> Iterator[None]:
     """Lock the folder itself, which filelock cannot: on NFS, a folder with an open lock file cannot be deleted.
 
     The system releases the lock of a killed process.
     """
-    lock = os.open(folder, os.O_RDONLY)
+    lock, deadline = os.open(folder, os.O_RDONLY), monotonic() + wait
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise if_busy from None
+        while True:
+            try:
+                fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if monotonic() >= deadline:
+                    raise if_busy from None
+                sleep(_LOCK_POLL_SECONDS)
         yield
     finally:
         os.close(lock)

@@ -3,14 +3,16 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from io import BytesIO
 from pathlib import Path
 
-from edgekit.workspace import risky_changes
-from edgekit.workspace.git import Git
+from edgekit.workspace import metadata, risky_changes
+from edgekit.workspace.folder import WorkspaceFolder
+from edgekit.workspace.git import Git, GitError
+from edgekit.workspace.ignoring import path_in_repository
 from edgekit.workspace.merge import FileEdit
 from edgekit.workspace.patch import FileChange, Patch, Status
 from edgekit.workspace.states import FileState, parent_folders
@@ -20,7 +22,7 @@ _RENAMES = "--find-renames"
 # git cannot parse its own diff header if a folder's name ends in a space, unless the names are quoted.
 _AMBIGUOUS_HEADER = re.compile(rb"^diff --git a/(?=.* /)(.*) b/\1$", re.MULTILINE)
 _STATUSES: dict[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
-_ABSENT, _EXECUTABLE, _LINK = "000000", "100755", "120000"
+_ABSENT, _PLAIN, _EXECUTABLE, _LINK = "000000", "100644", "100755", "120000"
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,24 @@ def _rename_option(entries: list[_DiffEntry]) -> str:
 
 
 class Baseline:
-    def __init__(self, git: Git, prefix: str) -> None:
+    def __init__(self, git: Git, repository: Path, prefix: str) -> None:
         """`prefix` is the project's path in the user's repository. `git apply` expects it in a patch's paths."""
         self._git = git
+        self._repository = repository
         self._prefix = prefix
 
     @cached_property
     def tree(self) -> str:
         return self._git.object_id("rev-parse", "HEAD^{tree}")
 
-    def patch_to(self, tree: str) -> Patch:
-        if tree == self.tree:
+    def patch_to(self, tree: str, start: str | None = None) -> Patch:
+        """From the baseline, unless another tree is the `start`."""
+        if tree == (start := start or self.tree):
             return Patch()
-        entries = self._compare(self.tree, tree)
+        entries = self._compare(start, tree)
         if (renames := _rename_option(entries)) != _RENAMES:
-            entries = self._compare(self.tree, tree, renames)
-        content = self._git(*_DIFF, renames, "--patch", "--binary", self._prefixed(self.tree), self._prefixed(tree))
+            entries = self._compare(start, tree, renames)
+        content = self._git(*_DIFF, renames, "--patch", "--binary", self._prefixed(start), self._prefixed(tree))
         content = _AMBIGUOUS_HEADER.sub(rb'diff --git "a/\1" "b/\1"', content)
         return Patch(content, tuple(map(self._describe, entries)))
 
@@ -72,10 +76,33 @@ class Baseline:
             git("apply", "--cached", "--whitespace=nowarn", f"-p{1 + self._prefix.count('/')}", stdin=patch)
             return git.object_id("write-tree")
 
+    def are_equivalent(self, one: bytes, other: bytes) -> bool:
+        """Whether two patches have the same effect, however they are written."""
+        with suppress(GitError):
+            return one == other or self.tree_after(one) == self.tree_after(other)
+        return False
+
+    def names_changed(self, tree: str) -> set[str]:
+        return set(self._git.names(*_DIFF, "--no-renames", "--name-only", "-z", self.tree, tree))
+
+    def tree_with(self, tree: str, files: Mapping[str, FileState | None]) -> str:
+        """Return a tree in which these files are replaced or, for None, deleted."""
+        states = {name: state for name, state in files.items() if state and state.kind in ("file", "link")}
+        blobs = self._git.write_objects("blob", [state.content for state in states.values()])
+        entries = [f"0 {'0' * len(tree)}\t{name}" for name in files if name not in states]
+        for (name, state), blob in zip(states.items(), blobs, strict=True):
+            mode = _LINK if state.kind == "link" else _EXECUTABLE if state.executable else _PLAIN
+            entries.append(f"{mode} {blob}\t{name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            git = replace(self._git, index=Path(scratch, "index"))
+            git("read-tree", tree)
+            git.names("update-index", "-z", "--index-info", paths=entries)
+            return git.object_id("write-tree")
+
     def edits(self, old_tree: str, tree: str) -> list[FileEdit]:
         entries = self._compare(old_tree, tree)
         sides = [side for entry in entries for side in ((entry.old_mode, entry.old_blob), (entry.mode, entry.blob))]
-        blobs = self._read({blob for mode, blob in sides if mode != _ABSENT})
+        blobs = self._git.read_objects({blob for mode, blob in sides if mode != _ABSENT})
 
         def state(mode: str, blob: str) -> FileState | None:
             if mode == _ABSENT:
@@ -112,6 +139,10 @@ class Baseline:
         flag = risky_changes.flag_for_link(entry.path, self._link_target) if entry.mode == _LINK else None
         for path in (entry.path, entry.old_path):
             flag = flag or risky_changes.flag_for_name(self._prefix + path)
+        if entry.status in ("modified", "renamed") and (
+            lost := metadata.what_is_lost(self._repository / entry.old_path)
+        ):
+            flag = f"{flag}, and {lost}" if flag else lost
         old_path = entry.old_path if entry.status == "renamed" else None
         return FileChange(entry.path, entry.added, entry.removed, entry.status, old_path, mode, flag)
 
@@ -127,9 +158,13 @@ class Baseline:
             tree = self._git.object_id("mktree", "-z", stdin=os.fsencode(f"040000 tree {tree}\t{folder}\0"))
         return tree
 
-    def _read(self, blobs: Iterable[str]) -> dict[str, bytes]:
-        stream = BytesIO(self._git("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs).encode()))
-        found = {}
-        while heading := stream.readline().split():
-            found[heading[0].decode()] = stream.read(int(heading[2]) + 1)[:-1]
-        return found
+
+def read_patch(workspace: Path, repository: Path, content: bytes) -> Patch | None:
+    """Describe a saved patch without touching the copy. None if its baseline is gone."""
+    folder = WorkspaceFolder(workspace)
+    if folder.original.exists():
+        with suppress(GitError, OSError):
+            git = Git(folder.copy if folder.copy.is_dir() else workspace, folder.baseline)
+            baseline = Baseline(git, repository, path_in_repository(repository) or "")
+            return baseline.patch_to(baseline.tree_after(content))
+    return None

@@ -1,52 +1,136 @@
-"""Copy a project's files, and record them as the baseline that a patch is taken against."""
+"""Make the copy hold a project's files, and record them as the baseline. Files that are there already are kept."""
 
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Container, Mapping
+from contextlib import suppress
 from pathlib import Path
+from time import time_ns
 from typing import IO
 
 from edgekit.system import storage
-from edgekit.workspace.git import Git
-from edgekit.workspace.listing import CACHES
-from edgekit.workspace.nofollow import size_on_disk
+from edgekit.workspace import nofollow
+from edgekit.workspace.folder import WorkspaceFolder, read_json, write_json
+from edgekit.workspace.git import Git, GitError
 
 # One uncompressed pack: a loose object for each file would take longer than the copy itself.
 _IMPORT = ("-c", "pack.compression=0", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--depth=0")
 _INDEX = ("update-index", "--add", "--info-only", "-z", "--stdin")
-_COPIES = 3  # the files, the baseline, and the repository that the model sees
+_COPIES = 4  # the files, the baseline, the history, and the repository that the model sees
 _MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 2**12, 2**20
+_MOST_PACKS = 50  # each synchronization adds one to the baseline
+# A file saved this recently could be saved again with the same ctime, on a disk that counts in seconds.
+RACY_NANOSECONDS = 2 * 10**9
 
 FileStats = Mapping[str, os.stat_result]
+Stamp = list[int]  # a file's inode and ctime in the copy, which no command can set
 
 
-def copy_project(repository: Path, files: FileStats, carried: FileStats, copy: Path, baseline: Path) -> None:
-    everything = {**files, **carried}
-    storage.check_free_space(copy, _COPIES * sum(size_on_disk(st.st_size) for st in everything.values()))
-    for folder in {"", *(name.rpartition("/")[0] for name in everything)}:
-        (copy / folder).mkdir(parents=True, exist_ok=True)
-    git = Git(copy, baseline)
-    git.init()
+def synchronize(repository: Path, files: FileStats, folder: WorkspaceFolder) -> list[str]:
+    """Make the copy and the baseline hold these files and no others. Return those that could not be read."""
+    git, settled = Git(folder.copy, folder.baseline), time_ns() - RACY_NANOSECONDS
+    stamps: dict[str, Stamp] = {}
+    with suppress(OSError, ValueError, TypeError, GitError):  # then everything is copied
+        stamps = _reusable(files, folder, git)
+    if not stamps:
+        nofollow.remove_tree(folder.path)
+        folder.copy.mkdir(parents=True)
+        git.init()
+    stamps |= _copy_files(repository, files, stamps, git)
+    kept = (name for name in stamps if files[name].st_ctime_ns < settled)
+    write_json(folder.stamps, {name: [*_identity(files[name]), *stamps[name]] for name in kept})
+    return sorted(name for name in files.keys() - stamps.keys() if os.path.lexists(repository / name))
+
+
+def _reusable(files: FileStats, folder: WorkspaceFolder, git: Git) -> dict[str, Stamp]:
+    """Keep what neither the user nor a command has changed since the last time."""
+    earlier = read_json(folder.stamps, {})
+    folder.stamps.unlink()
+    if len(list(folder.baseline.glob("objects/pack/*.pack"))) > _MOST_PACKS:
+        return {}
+    same = {name: earlier[name][2:] for name, st in files.items() if earlier.get(name, [])[:2] == _identity(st)}
+    intact = _prune(folder.copy, files, same)
+    git("read-tree", "--reset", "HEAD")
+    indexed = set(git.names("ls-files", "-z"))
+    git.names("update-index", "--force-remove", "-z", "--stdin", paths=indexed - intact.keys())
+    return intact if intact.keys() <= indexed else {}
+
+
+def _prune(copy: Path, files: FileStats, stamps: dict[str, Stamp]) -> dict[str, Stamp]:
+    """Delete all but the files that still have their stamp. Return those."""
+    intact, folders, pending = {}, _folders_of(stamps), [""]
+    while pending:
+        above = pending.pop()
+        (copy / above).chmod(0o755)
+        for entry in list(os.scandir(copy / above)):
+            name = f"{above}/{entry.name}" if above else entry.name
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(name) if name in folders else nofollow.remove_tree(copy / name)
+            elif name in stamps and _is_intact(entry.stat(follow_symlinks=False), files[name], stamps[name]):
+                intact[name] = stamps[name]
+            else:
+                os.unlink(entry.path)  # noqa: PTH108
+    return intact
+
+
+def _copy_files(repository: Path, files: FileStats, intact: Container[str], git: Git) -> dict[str, Stamp]:
+    copy, needed, stamps = git.work_tree, sorted(name for name in files if name not in intact), {}
+    storage.check_free_space(copy, _COPIES * sum(nofollow.size_on_disk(files[name].st_size) for name in needed))
+    _make_folders(copy, needed)
     with git.stream_to(*_IMPORT) as blobs, git.stream_to(*_INDEX) as index:  # both run while files are copied
-        for name in sorted(files):
-            _copy_file(f"{repository}/{name}", f"{copy}/{name}", files[name], blobs)
-            index.write(os.fsencode(name) + b"\0")
+        for name in needed:
+            if copied := _copy_file(f"{repository}/{name}", f"{copy}/{name}", files[name], blobs):
+                stamps[name] = _identity(copied)
+                index.write(os.fsencode(name) + b"\0")
+    git.commit_as_head(git.object_id("write-tree"))
+    return stamps
+
+
+def copy_carried(repository: Path, carried: FileStats, copy: Path) -> None:
+    """Into a copy that no command has run in."""
+    storage.check_free_space(copy, sum(nofollow.size_on_disk(st.st_size) for st in carried.values()))
+    _make_folders(copy, carried)
     for name, st in carried.items():
         _copy_file(f"{repository}/{name}", f"{copy}/{name}", st, None)
-    git("update-ref", "HEAD", git.object_id("commit-tree", "-m", "Baseline", git.object_id("write-tree")))
-    _create_model_repository(copy, baseline, carried)
 
 
-def _copy_file(source: str, target: str, st: os.stat_result, blobs: IO[bytes] | None) -> None:
-    """Paths are strings here, because making 100,000 `Path`s takes a second."""
-    if stat.S_ISLNK(st.st_mode):
-        content = os.readlink(os.fsencode(source))  # noqa: PTH115
-        os.symlink(content, target)  # noqa: PTH211
+def _identity(status: os.stat_result) -> Stamp:
+    return [status.st_ino, status.st_ctime_ns]
+
+
+def _is_intact(copied: os.stat_result, source: os.stat_result, stamp: Stamp) -> bool:
+    """The mtime too, for disks whose timestamps are whole seconds."""
+    return _identity(copied) == stamp and (stat.S_ISLNK(copied.st_mode) or copied.st_mtime_ns == source.st_mtime_ns)
+
+
+def _folders_of(names: Collection[str]) -> set[str]:
+    folders: set[str] = set()
+    for name in names:
+        while (name := name.rpartition("/")[0]) and name not in folders:
+            folders.add(name)
+    return folders
+
+
+def _make_folders(copy: Path, names: Collection[str]) -> None:
+    for folder in sorted(_folders_of(names)):
+        (copy / folder).mkdir(exist_ok=True)
+
+
+def _copy_file(source: str, target: str, st: os.stat_result, blobs: IO[bytes] | None) -> os.stat_result | None:
+    """None if it cannot be read. Paths are strings here, because making 100,000 `Path`s takes a second."""
+    try:
+        link = os.readlink(os.fsencode(source)) if stat.S_ISLNK(st.st_mode) else None  # noqa: PTH115
+        old = None if link else open(source, "rb", buffering=0)  # noqa: PTH123, SIM115
+    except (PermissionError, FileNotFoundError):
+        return None
+    if old is None:
+        assert link
+        os.symlink(link, target)  # noqa: PTH211
         if blobs:
-            blobs.write(b"blob\ndata %d\n%s\n" % (len(content), content))
-        return
-    with open(source, "rb", buffering=0) as old, open(target, "xb+") as new:  # noqa: PTH123
+            blobs.write(b"blob\ndata %d\n%s\n" % (len(link), link))
+        return os.lstat(target)
+    with old, open(target, "xb+") as new:  # noqa: PTH123
         chunk = min(max(st.st_size, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES)  # each read allocates this much
         shutil.copyfileobj(old, new, chunk)
         if blobs:  # read the copy, whose length cannot change meanwhile
@@ -57,11 +141,4 @@ def _copy_file(source: str, target: str, st: os.stat_result, blobs: IO[bytes] | 
         new.flush()
         os.fchmod(new.fileno(), st.st_mode & 0o777)
         os.utime(new.fileno(), ns=(st.st_atime_ns, st.st_mtime_ns))  # or `make` would rebuild everything
-
-
-def _create_model_repository(copy: Path, baseline: Path, carried: Iterable[str]) -> None:
-    """Give the copy its own .git for the model to use. Hard links would let a command alter the baseline."""
-    shutil.copytree(baseline, copy / ".git")
-    with (copy / ".git/config").open("a", encoding="utf-8") as config:
-        config.write("[user]\n\tname = agent\n\temail = agent\n")
-    (copy / ".git/info/exclude").write_bytes(os.fsencode("\n".join([*CACHES, *(f"/{name}" for name in carried)])))
+        return os.fstat(new.fileno())

@@ -4,9 +4,10 @@ import fcntl
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -34,9 +35,12 @@ class Git:
     git_dir: Path | None = None  # None: the user's own repository, with their ignore rules
     index: Path | None = None
     timeout: float = 300
+    alternate: Path | None = None  # another folder of objects to read
 
-    def __call__(self, *arguments: str, stdin: bytes = b"", accept: Iterable[int] = (0,)) -> bytes:
-        with self._start(arguments, subprocess.PIPE, subprocess.PIPE) as process:
+    def __call__(
+        self, *arguments: str, stdin: bytes = b"", accept: Iterable[int] = (0,), stdout: int = subprocess.PIPE
+    ) -> bytes:
+        with self._start(arguments, stdout, subprocess.PIPE) as process:
             try:
                 output, stderr = process.communicate(stdin, self.timeout)
             except subprocess.TimeoutExpired:
@@ -47,9 +51,31 @@ class Git:
             raise GitError(stderr.decode(errors="replace").strip())
         return output
 
-    def object_id(self, *arguments: str, stdin: bytes = b"") -> str:
-        """Run a command that prints an object id."""
-        return self(*arguments, stdin=stdin).decode().strip()
+    def object_id(self, *arguments: str, stdin: bytes = b"", accept: Iterable[int] = (0,)) -> str:
+        """Run a command that prints an object's id or name."""
+        return os.fsdecode(self(*arguments, stdin=stdin, accept=accept)).strip()
+
+    def path_of(self, name: str) -> Path:
+        """Where a file of the git folder is. In a linked work tree, some are in the main one."""
+        return self.work_tree / os.fsdecode(self("rev-parse", "--git-path", name)).removesuffix("\n")
+
+    def commit_as_head(self, tree: str) -> None:
+        self("update-ref", "HEAD", self.object_id("commit-tree", "-m", "Baseline", tree))
+
+    def read_objects(self, ids: Iterable[str]) -> dict[str, bytes]:
+        stream = BytesIO(self("cat-file", "--batch", stdin="".join(f"{one}\n" for one in ids).encode()))
+        found = {}
+        while heading := stream.readline().split():
+            found[heading[0].decode()] = stream.read(int(heading[2]) + 1)[:-1]
+        return found
+
+    def write_objects(self, kind: str, contents: Sequence[bytes]) -> list[str]:
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = [Path(scratch, str(number)) for number in range(len(contents))]
+            for path, content in zip(paths, contents, strict=True):
+                path.write_bytes(content)
+            listed = os.fsencode("".join(f"{path}\n" for path in paths))
+            return self("hash-object", "-w", "-t", kind, "--no-filters", "--stdin-paths", stdin=listed).decode().split()
 
     def names(self, *arguments: str, paths: Iterable[str] = (), accept: Iterable[int] = (0,)) -> list[str]:
         """Run a command that reads and prints NUL-separated paths."""
@@ -71,6 +97,7 @@ class Git:
 
     def init(self) -> None:
         assert self.git_dir
+        self.git_dir.parent.mkdir(parents=True, exist_ok=True)
         self("init", "--quiet", "--template=")
         self("config", "--unset", "core.worktree", accept=(0, 5))  # 5: it was not set
         (self.git_dir / "info").mkdir()
@@ -78,14 +105,19 @@ class Git:
 
     def _start(self, arguments: Iterable[str], stdout: int, stderr: int) -> subprocess.Popen[bytes]:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        environment["LC_ALL"] = "C"
+        environment |= {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": ""}  # or a partial clone would fetch what it lacks
+        if not self.git_dir:  # these may name the user's ignore rules
+            environment |= {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG_")}
+        if self.index:
+            environment["GIT_INDEX_FILE"] = str(self.index)
+        if self.alternate:
+            environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.path.relpath(self.alternate, self.work_tree)
         # A relative entry would find a `git` that the model wrote, since git runs in the copy.
         environment["PATH"] = ":".join(place for place in os.get_exec_path() if place.startswith("/")) or os.defpath
         if self.git_dir:
             environment |= _IDENTITY | {
                 "GIT_DIR": str(self.git_dir),
                 "GIT_WORK_TREE": str(self.work_tree),
-                "GIT_INDEX_FILE": str(self.index or self.git_dir / "index"),
                 "GIT_CONFIG_GLOBAL": os.devnull,
                 "GIT_CONFIG_NOSYSTEM": "1",
             }

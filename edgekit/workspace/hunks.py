@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgekit.system.errors import RefusedError
 from edgekit.workspace.patch import FileChange, Patch
@@ -41,10 +41,20 @@ def without(patch: Patch, rejected: Collection[HunkId]) -> bytes:
         raise RefusedError("The patch has changed since you reviewed it. Review it again.")
     dropped = _with_dependents(patch, {index for index, parts in enumerate(choices) if unwanted.issuperset(parts)})
     return b"".join(
-        whole if unwanted.isdisjoint(parts) else _select_hunks(diff, [part not in unwanted for part in parts])
+        whole if unwanted.isdisjoint(parts) else _select_hunks(diff, [one not in unwanted for one in parts])
         for index, ((diff, whole), parts) in enumerate(zip(files, choices, strict=True))
         if index not in dropped
     )
+
+
+def part(patch: Patch, chosen: Collection[int], *, must_apply: bool = True) -> Patch:
+    """The changes to the files with these indexes."""
+    others = set(range(len(patch.files))).difference(chosen)
+    if must_apply and (blocked := _with_dependents(patch, others) - others):
+        path = patch.files[min(blocked)].path
+        raise RefusedError(f"{path} takes the place of a file or folder that the patch removes. Name that too.")
+    kept = [(diff.change, whole) for index, (diff, whole) in enumerate(_files(patch)) if index not in others]
+    return replace(patch, content=b"".join(whole for _, whole in kept), files=tuple(change for change, _ in kept))
 
 
 def _files(patch: Patch) -> Iterator[tuple[FileDiff, bytes]]:

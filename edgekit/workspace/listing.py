@@ -11,11 +11,15 @@ from pathlib import Path
 from edgekit.system import storage
 from edgekit.system.display import file_size
 from edgekit.system.errors import RefusedError
-from edgekit.workspace.git import Git, GitError, GitTimeoutError
-from edgekit.workspace.nofollow import MAX_PATH_LENGTH
+from edgekit.workspace.git import Git, GitTimeoutError
+from edgekit.workspace.ignoring import ignored_by_user, is_under_git
+from edgekit.workspace.nofollow import MAX_PATH_LENGTH, TEMPORARY_PREFIX
 from edgekit.workspace.states import parent_folders
 
-CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "node_modules", ".coverage")
+CACHES = (
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "node_modules", ".coverage"),
+    f"{TEMPORARY_PREFIX}*",
+)
 ENVIRONMENT_NAMES = (".venv", "venv")
 MAX_FILES = 200_000
 MAX_BYTES = 2_000_000_000
@@ -40,22 +44,6 @@ def check_repository(folder: Path) -> Path:
     return repository
 
 
-def path_in_repository(folder: Path) -> str | None:
-    """The folder's path in its git repository, such as "" or "src/"; None outside a repository."""
-    try:
-        return Git(folder)("rev-parse", "--show-prefix").decode(errors="surrogateescape").removesuffix("\n")
-    except GitError as error:
-        if "not a git repository" in error.stderr:
-            return None
-        raise
-
-
-def is_under_git(folder: Path) -> bool:
-    """Whether the folder is in a git repository that does not ignore it."""
-    prefix = path_in_repository(folder)
-    return prefix is not None and not (prefix and Git(folder)("check-ignore", ".", accept=(0, 1)))
-
-
 def list_files(repository: Path) -> dict[str, os.stat_result]:
     return _within_limits(repository, _files(repository, ()))
 
@@ -65,15 +53,27 @@ def list_carried(repository: Path, patterns: Sequence[str]) -> dict[str, os.stat
     return _within_limits(repository, _files(repository, patterns)) if patterns else {}
 
 
-def list_empty_folders(repository: Path, files: Iterable[str]) -> set[str]:
-    """The folders with no file at any depth. git does not list them, but a project's tests may need one."""
+def list_ignored(repository: Path) -> list[str]:
+    """What git ignores, but for caches. A folder that is ignored as a whole is one entry, which ends in a slash."""
+    if not is_under_git(repository):
+        return []
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
+    names = Git(repository, timeout=_LISTING_SECONDS).names(*listing)
+    above = parent_folders(names)  # git also lists a folder that merely holds nothing else
+    return [name for name in names if name.rstrip("/") not in above and set(name.split("/")).isdisjoint(_NEVER_COPIED)]
+
+
+def list_unlisted_folders(repository: Path, files: Iterable[str]) -> tuple[set[str], list[str]]:
+    """The folders with no file at any depth, which a project's tests may need; and those that cannot be read."""
     known = {"", *parent_folders({f"{name.rpartition('/')[0]}/-" for name in files if "/" in name})}
-    found: set[str] = set()
+    others: list[str] = []
     for folder in known:
         with suppress(OSError), os.scandir(repository / folder) as entries:
             inner = (f"{folder}/{one.name}".lstrip("/") for one in entries if one.is_dir(follow_symlinks=False))
-            found.update(empty for name in inner if name not in known for empty in _empty_tree(repository, name))
-    return found
+            others += (name for name in inner if name not in known)
+    locked = {f"{name}/" for name in others if not os.access(repository / name, os.R_OK | os.X_OK)}
+    unreadable = sorted(locked.difference(ignored_by_user(repository, locked))) if locked else []
+    return {empty for name in others for empty in _empty_tree(repository, name)}, unreadable
 
 
 def _empty_tree(repository: Path, top: str) -> list[str]:
@@ -128,7 +128,7 @@ def _files(folder: Path, carried: Sequence[str]) -> Iterator[tuple[str, os.stat_
             continue
         try:
             st = os.lstat(f"{folder}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
             continue
         if stat.S_ISREG(st.st_mode) or stat.S_ISLNK(st.st_mode):
             yield name, st
@@ -146,4 +146,6 @@ def _ls_files(folder: Path, carried: Sequence[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:  # an empty repository, so that .gitignore files still count
         git = Git(folder, Path(scratch), timeout=_LISTING_SECONDS)
         git.init()
-        return git.names(*listing)
+        names = git.names(*listing)
+    hidden = set() if carried else set(ignored_by_user(folder, names))
+    return [name for name in names if name not in hidden]

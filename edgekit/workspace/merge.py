@@ -66,14 +66,14 @@ def _swaps_for(root: Path, edit: FileEdit) -> Iterator[Swap]:
     moved = read_state(root, edit.old_name) if edit.old_name != edit.name else None
     if moved and moved != FOLDER:
         yield Swap(edit.old_name, moved, None)
-        result = _merged(None, current, _merged(edit.base, moved, edit.wanted))
+        result = merge_states(None, current, merge_states(edit.base, moved, edit.wanted))
     else:
-        result = _merged(edit.base, current, edit.wanted)
+        result = merge_states(edit.base, current, edit.wanted)
     if result != current:
         yield Swap(edit.name, present, result)
 
 
-def _merged(base: FileState | None, current: FileState | None, wanted: FileState | None) -> FileState | None:
+def merge_states(base: FileState | None, current: FileState | None, wanted: FileState | None) -> FileState | None:
     if current == wanted:
         return current
     if base and current and wanted and base.kind == current.kind == wanted.kind == "file":
@@ -82,7 +82,8 @@ def _merged(base: FileState | None, current: FileState | None, wanted: FileState
             return replace(current, content=content)
         assert current.permissions is not None
         executable = (current.permissions & 0o444) >> 2 if wanted.executable else 0  # for whoever can read it
-        return FileState("file", content, wanted.executable, current.permissions & ~0o111 | executable)
+        permissions = current.permissions & ~0o111 | executable
+        return replace(current, content=content, executable=wanted.executable, permissions=permissions)
     if current == base:
         return wanted
     if base is None:

@@ -5,6 +5,7 @@ Paths are opened one component at a time with O_NOFOLLOW. Checking a path and th
 
 import errno
 import os
+import secrets
 import stat
 import subprocess
 from collections.abc import Container, Iterator
@@ -12,7 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL_NAME = ".edgekit-partial"  # a file's name while it is being written
+from edgekit.workspace import metadata
+
+TEMPORARY_PREFIX = ".edgekit-"  # of every name that edgekit gives to a file of its own in a project or a copy
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 MAX_PATH_LENGTH = 700  # leaves room for the root under macOS's 1,024
@@ -54,38 +57,48 @@ def open_file(root: Path, name: str) -> BinaryIO:
     return os.fdopen(descriptor, "rb")
 
 
+def create_file(
+    dir_fd: int,
+    name: str,
+    data: bytes,
+    permissions: int | None,
+    *,
+    executable: bool = False,
+    inherited: metadata.Metadata | None = None,
+) -> None:
+    """With no `permissions`, the umask decides them."""
+    default = 0o777 if executable else 0o666
+    with os.fdopen(os.open(name, _NEW_FILE, default if permissions is None else 0o600, dir_fd=dir_fd), "wb") as file:
+        file.write(data)
+        file.flush()
+        if inherited:
+            metadata.write(file.fileno(), inherited)
+        if permissions is not None:
+            os.fchmod(file.fileno(), permissions)
+        os.fsync(file.fileno())
+
+
 def write_file(root: Path, name: str, data: bytes, permissions: int | None, *, executable: bool = False) -> None:
-    """Replace a file atomically. With no `permissions`, the umask decides them."""
-    with _replacing(root, name) as dir_fd:
-        default = 0o777 if executable else 0o666
-        initial = default if permissions is None else 0o600
-        with os.fdopen(os.open(PARTIAL_NAME, _NEW_FILE, initial, dir_fd=dir_fd), "wb") as file:
-            file.write(data)
-            file.flush()
-            if permissions is not None:
-                os.fchmod(file.fileno(), permissions)
-            os.fsync(file.fileno())
+    """Replace a file atomically."""
+    with _replacing(root, name) as (dir_fd, partial):
+        create_file(dir_fd, partial, data, permissions, executable=executable)
 
 
 def write_link(root: Path, name: str, target: bytes) -> None:
-    with _replacing(root, name) as dir_fd:
-        os.symlink(target, PARTIAL_NAME, dir_fd=dir_fd)
+    with _replacing(root, name) as (dir_fd, partial):
+        os.symlink(target, partial, dir_fd=dir_fd)
 
 
 @contextmanager
-def _replacing(root: Path, name: str) -> Iterator[int]:
+def _replacing(root: Path, name: str) -> Iterator[tuple[int, str]]:
+    partial = TEMPORARY_PREFIX + secrets.token_hex(6)
     with parent(root, name, create=True) as (dir_fd, basename):
-        _remove_partial(dir_fd)
         try:
-            yield dir_fd
-            os.rename(PARTIAL_NAME, basename, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+            yield dir_fd, partial
+            os.rename(partial, basename, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
         finally:
-            _remove_partial(dir_fd)
-
-
-def _remove_partial(dir_fd: int) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(PARTIAL_NAME, dir_fd=dir_fd)
+            with suppress(FileNotFoundError):
+                os.unlink(partial, dir_fd=dir_fd)
 
 
 def walk(
@@ -131,7 +144,7 @@ def remove_tree(root: Path) -> None:
         argv = [program, *options, str(root.absolute())]
         return subprocess.run(argv, env={"PATH": f"{os.defpath}:{os.environ.get('PATH')}"}, capture_output=True).stderr
 
-    if root.exists() and run("rm", "-rf"):
+    if os.path.lexists(root) and run("rm", "-rf"):
         run("chmod", "-R", "u+rwX")
         if stderr := run("rm", "-rf"):
             raise OSError(errno.EIO, stderr.decode(errors="replace").splitlines()[0])

@@ -4,12 +4,12 @@ import errno
 import os
 import stat
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
-from edgekit.workspace import nofollow
+from edgekit.workspace import metadata, nofollow
+from edgekit.workspace.metadata import Metadata
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class FileState:
     content: bytes = b""  # for a symlink, its target
     executable: bool = False
     permissions: int | None = field(default=None, compare=False)  # None: the umask decides
+    metadata: Metadata | None = field(default=None, compare=False)
 
 
 FOLDER = FileState("folder")
@@ -28,6 +29,11 @@ class Swap:
     name: str
     before: FileState | None
     after: FileState | None
+
+    @property
+    def is_replacement(self) -> bool:
+        """Whether a file or a link takes the place of another."""
+        return all(side and side != FOLDER for side in (self.before, self.after))
 
     def reversed(self) -> Self:
         return type(self)(self.name, self.after, self.before)
@@ -40,14 +46,15 @@ def read_state(root: Path, name: str) -> FileState | None:
             mode = os.lstat(basename, dir_fd=dir_fd).st_mode
             if stat.S_ISLNK(mode):
                 return FileState("link", os.readlink(os.fsencode(basename), dir_fd=dir_fd))
+        if not stat.S_ISREG(mode):
+            return FileState("folder", permissions=stat.S_IMODE(mode)) if stat.S_ISDIR(mode) else FileState("special")
+        with nofollow.open_file(root, name) as file:
+            is_executable = bool(mode & stat.S_IXUSR)
+            return FileState("file", file.read(), is_executable, stat.S_IMODE(mode), metadata.read(file.fileno()))
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             return None
         raise
-    if not stat.S_ISREG(mode):
-        return FileState("folder", permissions=stat.S_IMODE(mode)) if stat.S_ISDIR(mode) else FileState("special")
-    with nofollow.open_file(root, name) as file:
-        return FileState("file", file.read(), bool(mode & stat.S_IXUSR), stat.S_IMODE(mode))
 
 
 def parent_folders(names: Iterable[str]) -> set[str]:
@@ -55,10 +62,10 @@ def parent_folders(names: Iterable[str]) -> set[str]:
 
 
 def apply_swaps(root: Path, swaps: Iterable[Swap]) -> None:
-    """Write the swaps to disk. Each file is replaced atomically, so it is never missing or half written."""
+    """Write the swaps to the copy. The user's own files change only through a `Transaction`."""
     ordered = sorted(swaps, key=lambda swap: swap.name)
     for swap in reversed(ordered):  # a folder's content before the folder
-        if swap.before and (swap.after is None or FOLDER in (swap.before, swap.after)):
+        if swap.before and not swap.is_replacement:
             with nofollow.parent(root, swap.name) as (dir_fd, basename):
                 (os.rmdir if swap.before == FOLDER else os.unlink)(basename, dir_fd=dir_fd)
     for swap in ordered:
@@ -66,10 +73,19 @@ def apply_swaps(root: Path, swaps: Iterable[Swap]) -> None:
             _write(root, swap.name, swap.after)
 
 
-def remove_partials(root: Path, swaps: Iterable[Swap]) -> None:
-    for name in {swap.name.rpartition("/")[0] for swap in swaps}:
-        with suppress(OSError), nofollow.folder(root, name) as dir_fd:
-            os.unlink(nofollow.PARTIAL_NAME, dir_fd=dir_fd)
+def create(root: Path, name: str, state: FileState) -> None:
+    """Raises FileExistsError if the name is taken."""
+    with nofollow.parent(root, name) as (dir_fd, basename):
+        if state.kind == "file":
+            permissions, inherited = state.permissions, state.metadata
+            nofollow.create_file(
+                dir_fd, basename, state.content, permissions, executable=state.executable, inherited=inherited
+            )
+        elif state.kind == "link":
+            os.symlink(state.content, basename, dir_fd=dir_fd)
+        else:
+            os.mkdir(basename, 0o777 if state.permissions is None else state.permissions, dir_fd=dir_fd)
+            _write(root, name, state)  # the umask may have taken some
 
 
 def _write(root: Path, name: str, state: FileState) -> None:

@@ -1,76 +1,128 @@
 """The agent's private copy of a repository, and the patch that its changes make."""
 
-import json
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from edgekit.system import storage
-from edgekit.workspace import nofollow
+from edgekit.system.display import some_names
+from edgekit.workspace import copying, history, nofollow
 from edgekit.workspace.baseline import Baseline
-from edgekit.workspace.copying import FileStats, copy_project
+from edgekit.workspace.copying import FileStats
+from edgekit.workspace.folder import WorkspaceFolder, read_json, write_json
 from edgekit.workspace.git import Git, GitError
-from edgekit.workspace.listing import list_carried, list_empty_folders, list_files, path_in_repository
+from edgekit.workspace.ignoring import path_in_repository
+from edgekit.workspace.listing import list_carried, list_files, list_unlisted_folders
 from edgekit.workspace.merge import ConflictError, FileEdit, merge_edits
 from edgekit.workspace.patch import Patch
 from edgekit.workspace.staging import StagingArea
 from edgekit.workspace.states import FOLDER, apply_swaps, parent_folders, read_state
 from edgekit.workspace.transaction import Transaction
 
-_STATS_FILE = "original.json"  # each copied file's ctime and size; exists only while the copy is valid
-_EXCLUDED_FILE = "lent.json"
 _MAX_PASSES = 4
 
 
 class Workspace:
     """A copy of the project for the agent to change, and a baseline that the sandbox cannot see.
 
-    The copy has its own .git, so that `git diff` works for the model. edgekit never opens that one.
+    The copy has its own .git, so that git works for the model. edgekit never opens that one after making it.
     """
 
-    def __init__(self, repository: Path, folder: Path, carry: Sequence[str] = (), mounted: Sequence[str] = ()) -> None:
+    _original: dict[str, list[int]]
+    _included: set[str]
+    _staging: StagingArea
+
+    def __init__(
+        self,
+        repository: Path,
+        folder: Path,
+        carry: Sequence[str] = (),
+        mounted: Sequence[str] = (),
+        include: Sequence[str] = (),
+        *,
+        with_history: bool | None = False,
+    ) -> None:
         """Reopen the workspace in `folder`, or create one.
 
         Ignored files that match `carry` are copied too. Neither they nor the `mounted` folders are ever in the patch.
+        New files that match `include` always are. `with_history` is None where no command will run.
         """
         self.repository = repository
-        self.copy = folder / "copy"
-        self._folder = folder
-        self._carry, self._mounted = carry, mounted
-        self._git = Git(self.copy, folder / "baseline.git")
+        self._folder = files = WorkspaceFolder(folder)
+        self.copy = files.copy
+        self.warnings: list[str] = []
+        self._carry, self._mounted, self._include, self._with_history = carry, mounted, include, with_history
+        self._git = Git(self.copy, files.baseline)
         self._prefix = path_in_repository(repository) or ""
         self.reopened = self._reopen()
-        if self.reopened:
-            self._copy_carried(self._carried(self._original))
-        else:
+        if not self.reopened:
             self.reset()
+            return
+        self._copy_carried(self._carried(self._original))
+        if with_history is not None and with_history != read_json(files.has_history):
+            self._give_repository()
+
+    @property
+    def files(self) -> Collection[str]:
+        """The baseline's."""
+        return self._original.keys()
+
+    @property
+    def has_carried_files(self) -> bool:
+        return bool(self._excluded.difference(self._mounted))
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the saved patch is newer than the copy. `catch_up` must then come first."""
+        return self._folder.next_baseline.exists()
 
     def reset(self) -> None:
-        """Drop every change, and copy the user's files as they are now."""
-        files = list_files(self.repository)
+        """Drop every change, and take the user's files as they are now."""
+        folder, files = self._folder, list_files(self.repository)
         carried = self._carried(files)
-        self.remove()
+        folder.invalidate()
         try:
-            copy_project(self.repository, files, carried, self.copy, self._folder / "baseline.git")
-            for name in list_empty_folders(self.repository, files).difference(self._mounted):
-                (self.copy / name).mkdir(parents=True, exist_ok=True)
+            unreadable = copying.synchronize(self.repository, files, folder)
+            copying.copy_carried(self.repository, carried, self.copy)
+            unreadable += self._make_empty_folders(files)
+            for stale in (folder.included, folder.built, folder.next_baseline):
+                stale.unlink(missing_ok=True)
+            self._load(_stat_cache(files), carried)
+            self._give_repository()
         except BaseException:
             self.remove()
             raise
-        self._load(_stat_cache(files), carried)
-        self._copy_carried({})  # only saves the names
-        storage.write_atomically(self._folder / _STATS_FILE, json.dumps(self._original).encode())
+        if unreadable:
+            self.warnings.append(f"Left out of the copy, because you cannot read them: {some_names(unreadable)}")
+        write_json(folder.carried, sorted(self._excluded))
+        write_json(folder.original, self._original)
+
+    def catch_up(self, saved: bytes) -> None:
+        """Move to the baseline that an apply or an undo has left, and to this patch of it."""
+        tree = self._git.object_id("rev-parse", f"{self._folder.next_baseline.read_text()}^{{tree}}")
+        if changed := self.baseline.edits(self.baseline.tree, tree):
+            for edit in changed:
+                self._original.pop(edit.old_name, None)
+            # With no ctime, the next turn that starts from no patch reads the user's file again.
+            self._original |= {edit.name: [0, len(edit.wanted.content)] for edit in changed if edit.wanted}
+            write_json(self._folder.original, self._original)
+            self._git.commit_as_head(tree)
+            self._load(self._original, self._excluded)
+        if not self.restore(saved):
+            raise GitError("the saved patch does not fit its baseline")
+        self._folder.next_baseline.unlink()
 
     def patch(self) -> Patch:
         """Diff the copy while no command runs. Paths in the diff start at the top of the user's git repository."""
-        ignored, too_large = self._staging.update()
-        patch = self._baseline.patch_to(self._git.object_id("write-tree"))
-        return replace(patch, left_out=tuple(ignored), too_large=tuple(too_large))
+        left_out = self._stage()
+        patch = self.baseline.patch_to(self.tree)
+        return replace(left_out, content=patch.content, files=patch.files)
 
     def prepare(self, content: bytes) -> Transaction:
         """What applying this patch would do to the user's files as they are now. Raises ConflictError."""
-        edits = self._baseline.edits(self._baseline.tree, self._baseline.tree_after(content))
+        edits = self.baseline.edits(self.baseline.tree, self.baseline.tree_after(content))
         return Transaction(self.repository, merge_edits(self.repository, edits))
 
     def is_applied(self, content: bytes) -> bool:
@@ -80,84 +132,124 @@ class Workspace:
                 return not self.prepare(content).swaps
         return self._git_applies(content, "--reverse") and not self._git_applies(content)
 
-    def are_equivalent(self, one: bytes, other: bytes) -> bool:
-        """Whether two patches have the same effect, however they are written."""
-        with suppress(GitError):
-            return one == other or self._baseline.tree_after(one) == self._baseline.tree_after(other)
-        return False
-
     def restore(self, content: bytes) -> bool:
         """Set the copy to the baseline plus this patch. Return False if the patch does not apply."""
         try:
-            wanted = self._baseline.tree_after(content)
+            wanted = self.baseline.tree_after(content)
         except GitError:
             return False
         for _ in range(_MAX_PASSES):  # a change to .gitignore can reveal more files
-            self._staging.update()
-            if (tree := self._git.object_id("write-tree")) == wanted:
-                break
-            self._overwrite(self._baseline.edits(tree, wanted))
+            self._stage()
+            if self.tree == wanted:
+                return True
+            self._overwrite(edits := self.baseline.edits(self.tree, wanted))
+        self.include(edit.name for edit in edits if edit.wanted)  # the user has come to ignore them
         return True
 
-    def edit(self, edits: Collection[FileEdit]) -> None:
-        apply_swaps(self.copy, merge_edits(self.copy, edits))
+    def include(self, names: Iterable[str]) -> None:
+        """Have these new files in the patch, although they are ignored or built."""
+        self._included.update(names)
+        write_json(self._folder.included, sorted(self._included))
+
+    def note_built(self, names: Iterable[str]) -> None:
+        self._built.update(names)
+        write_json(self._folder.built, sorted(self._built))
 
     def edited_since(self) -> set[str]:
         """The user's files that have come, gone or changed since they were copied."""
         now = _stat_cache(list_files(self.repository))
         return {name for name in now | self._original if now.get(name) != self._original.get(name)}
 
-    @property
-    def has_carried_files(self) -> bool:
-        return bool(self._excluded.difference(self._mounted))
-
-    def baseline_id(self) -> bytes:
-        return f"{self._baseline.tree}\n".encode()
-
     def remove(self) -> None:
-        invalidate(self._folder)
-        nofollow.remove_tree(self._folder)
+        self._folder.invalidate()
+        nofollow.remove_tree(self._folder.path)
+
+    def _stage(self) -> Patch:
+        known = len(self._included)
+        left_out = self._staging.update()
+        if len(self._included) > known:
+            self.include(())
+        self.tree = self._git.object_id("write-tree")
+        return left_out
 
     def _reopen(self) -> bool:
         """Load an existing workspace. Return False if it is missing or damaged: the saved patch can rebuild it."""
-        stats, excluded = self._folder / _STATS_FILE, self._folder / _EXCLUDED_FILE
+        folder = self._folder
         with suppress(ValueError, GitError, FileNotFoundError, NotADirectoryError):
-            self._load(json.loads(stats.read_bytes()), json.loads(excluded.read_bytes()) if excluded.exists() else [])
-            (self._folder / "baseline.git/index.lock").unlink(missing_ok=True)  # left by a killed git
+            if (original := read_json(folder.original)) is None:
+                return False
+            for lock in (*folder.baseline.glob("*.lock"), *folder.baseline.glob("refs/heads/*.lock")):
+                lock.unlink()  # left by a killed git
+            if self.is_behind and not self.copy.exists():  # another session took it
+                self.copy.mkdir()
+                self._git("read-tree", "--reset", "-u", "HEAD")
+                self._make_empty_folders(original)
+            self._load(original, read_json(folder.carried, []))
             self._git("diff-index", "--cached", "--name-only", "HEAD")
             return True
         return False
+
+    def _give_repository(self) -> None:
+        folder, commits = self._folder, None
+        folder.has_history.unlink(missing_ok=True)
+        nofollow.remove_tree(self.copy / ".git")
+        if self._with_history is None:
+            return
+        try:
+            commits = history.update(self.repository, folder.history) if self._with_history else None
+        except GitError as error:
+            self.warnings.append(f"The sandbox does not have the project's git history ({error.stderr}).")
+        history.create_repository(self._git, folder.history, commits, self._excluded)
+        write_json(folder.has_history, self._with_history)
+
+    def _make_empty_folders(self, files: Collection[str]) -> list[str]:
+        """Return the folders that cannot be read."""
+        empty, unreadable = list_unlisted_folders(self.repository, files)
+        for name in empty.difference(self._mounted):
+            with suppress(OSError), nofollow.folder(self.copy, name, create=True):
+                pass
+        return unreadable
+
+    def _edit(self, edits: Collection[FileEdit]) -> None:
+        apply_swaps(self.copy, merge_edits(self.copy, edits))
 
     def _overwrite(self, edits: Collection[FileEdit]) -> None:
         """Apply edits to the copy, deleting whatever is in the way. That can only be a cache or an ignored file."""
         wanted = {edit.name: edit.wanted for edit in edits if edit.wanted}
         names, folders = {name for edit in edits for name in (edit.name, edit.old_name)}, parent_folders(wanted)
         found = {name: state for name in names | folders if (state := read_state(self.copy, name))}
-        self.edit([FileEdit(name, state, None, name) for name, state in found.items() if state != FOLDER])
+        self._edit([FileEdit(name, state, None, name) for name, state in found.items() if state != FOLDER])
         for name in wanted:
             if found.get(name) == FOLDER:
                 nofollow.remove_tree(self.copy / name)
-        self.edit([FileEdit(name, None, state, name) for name, state in wanted.items()])
+        self._edit([FileEdit(name, None, state, name) for name, state in wanted.items()])
 
     def _load(self, stats: dict[str, list[int]], excluded: Collection[str]) -> None:
-        self._baseline = Baseline(self._git, self._prefix)
+        self.baseline = Baseline(self._git, self.repository, self._prefix)
+        self.tree = self.baseline.tree  # the copy's, when it was last staged
         self._original = stats
         self._excluded = {*excluded, *self._mounted}
+        self._included, self._built = (set(read_json(path, [])) for path in (self._folder.included, self._folder.built))
         sizes = {name: size for name, (_, size) in stats.items()}
-        self._staging = StagingArea(self._git, self.repository, sizes, self._excluded)
+        self._staging = StagingArea(self._git, self.repository, sizes, self._excluded, self._built, self._is_included)
+
+    def _is_included(self, name: str) -> bool:
+        forms = (name, name.rpartition("/")[2])
+        if name not in self._included and any(fnmatchcase(form, one) for one in self._include for form in forms):
+            self._included.add(name)  # and saved, since `edgekit apply` is not given the patterns
+        return name in self._included
 
     def _carried(self, files: Collection[str]) -> FileStats:
         return {name: st for name, st in list_carried(self.repository, self._carry).items() if name not in files}
 
     def _copy_carried(self, carried: FileStats) -> None:
-        """Copy new carried files. Their names are saved first, so that a crash cannot put a secret in a patch."""
-        new = carried.keys() - self._excluded
-        self._excluded |= new
-        storage.write_atomically(self._folder / _EXCLUDED_FILE, json.dumps(sorted(self._excluded)).encode())
-        for name in new:
-            state = read_state(self.repository, name)
-            with suppress(ConflictError):  # the model has created a file of that name
-                self.edit([FileEdit(name, None, state, name)])
+        """Copy those that are missing. Their names are saved first, so that a crash cannot put a secret in a patch."""
+        self._excluded.update(carried)
+        write_json(self._folder.carried, sorted(self._excluded))
+        for name in carried:
+            if not os.path.lexists(self.copy / name):
+                with suppress(ConflictError, PermissionError):  # the model has put a file in the way
+                    self._edit([FileEdit(name, None, read_state(self.repository, name), name)])
 
     def _git_applies(self, content: bytes, *options: str) -> bool:
         git = replace(self._git, work_tree=self.repository)
@@ -166,11 +258,6 @@ class Workspace:
         except GitError:
             return False
         return True
-
-
-def invalidate(folder: Path) -> None:
-    """Mark the workspace in this folder as stale, so that it is not reopened."""
-    (folder / _STATS_FILE).unlink(missing_ok=True)
 
 
 def _stat_cache(files: FileStats) -> dict[str, list[int]]:

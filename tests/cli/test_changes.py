@@ -7,10 +7,9 @@ import pytest
 from edgekit.agent import records
 from edgekit.session.store.journal import Journal
 from edgekit.session.working_copy import WorkingCopy
-from edgekit.workspace.workspace import Workspace
 from tests.inprocess import call
 from tests.support import edgekit, git, json_lines, sample_passes
-from tests.workspace.trees import NOT_UTF8, Link, exactly, read, take_turn, write
+from tests.workspace.trees import NOT_UTF8, Link, cut_short, exactly, read, take_turn, write
 
 UNCONFINED = ("--sandbox", "none", "--ctx", 8192)
 
@@ -88,15 +87,25 @@ def test_changes_that_the_files_have_already_are_not_applied_twice(stored, repos
 
 def test_an_apply_that_was_killed_is_taken_back_first(stored, repository):
     folder = stored({"stats.py": b"agent\n", "new": b"1"})
-    Workspace(repository, folder.workspace).prepare(folder.patch_file.read_bytes()).commit(
-        folder.path / "pending", folder.pending_apply
-    )
+    with cut_short():
+        WorkingCopy(repository, folder).apply()
     write(repository, {"new": None})
     done = call("apply")
     assert (done.exit_code, "was cut short" in done.stderr, "2 files" in done.stdout) == (0, True, True)
 
 
-@pytest.mark.parametrize("command", ["apply", "undo"])
+def test_undo_after_a_killed_apply_restores_the_project_and_keeps_the_patch(stored, repository):
+    before, folder = exactly(repository), stored({"stats.py": b"agent\n", "new": b"1"})
+    patch = folder.read_patch()
+    with cut_short():
+        WorkingCopy(repository, folder).apply()
+    assert "changes to 2 files are waiting" in call("undo").stdout
+    assert (exactly(repository), folder.read_patch()) == (before, patch)
+    assert "edgekit redo" in call("undo").stderr
+    assert (json.loads(call("redo", "--json").stdout)["redone"], folder.read_patch()) == ("turn", patch)
+
+
+@pytest.mark.parametrize("command", ["apply", "undo", "redo"])
 def test_a_session_that_cannot_be_used_is_refused(stored, repository, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
 

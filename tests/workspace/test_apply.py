@@ -81,7 +81,7 @@ def test_gits_folder_is_untouched_byte_for_byte(repository):
 def test_a_saved_patch_that_reaches_past_the_project_is_refused(repository, name):
     copy = changed(repository, {"NAME": b"x\n"})
     folder_of(copy).patch_file.write_bytes(copy.patch.content.replace(b"NAME", name.encode()))
-    copy.remove()
+    copy.release()
     with pytest.raises(EdgekitError, match="no longer fits"):
         WorkingCopy(repository, folder_of(copy))
     assert not (repository / name).exists()
@@ -116,14 +116,14 @@ def test_a_patch_that_the_user_applied_is_not_applied_again(tmp_path, copy_is_ke
     copy = changed(write(tmp_path, START), {"a": AGENT, "in": None})
     git(tmp_path, "apply", stdin=copy.patch.content)
     if not copy_is_kept:
-        copy.remove()
+        copy.release()
     again = WorkingCopy(tmp_path, folder_of(copy))
     assert (again.patch_file, "already have" in again.warnings[0]) == (None, True)
 
 
 def test_a_copy_that_was_trimmed_is_rebuilt_from_the_patch(tmp_path):
     copy = changed(write(tmp_path, START), {"a": AGENT, "binary": None, "moved": BINARY, "in": Link("a")})
-    copy.remove()
+    copy.release()
     write(tmp_path, {"a": USER})
     WorkingCopy(tmp_path, folder_of(copy)).apply()
     assert read(tmp_path) == {"a": BOTH, "moved": BINARY, "in": Link("a")}

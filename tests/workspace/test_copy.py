@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from edgekit.system.errors import RefusedError
-from edgekit.workspace import listing
+from edgekit.workspace import listing, rollback
 from edgekit.workspace.patch import Patch
 from edgekit.workspace.workspace import Workspace
 from tests.support import commit_all, git
@@ -59,7 +59,8 @@ def test_submodules_and_nested_repositories_are_plain_folders(repository, open_w
     assert list(workspace.copy.glob("*/.git")) == []
 
     write(workspace.copy, {"sub/a.py": b"new\n", "sub/new.py": b"new\n"})
-    workspace.prepare(workspace.patch().content).commit(tmp_path / "pending", None)
+    (transaction := workspace.prepare(workspace.patch().content)).run()
+    rollback.clean_up(transaction, tmp_path / "kept")
     assert git(repository / "sub", "status", "--porcelain") == b" M a.py\n?? new.py\n?? untracked\n"
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from edgekit.session.store import undo_stack
 from edgekit.session.working_copy import WorkingCopy
 from edgekit.system.errors import EdgekitError, RefusedError
 from tests.workspace.trees import LINES, changed, exactly, folder_of, read, take_turn, write
@@ -93,12 +92,60 @@ def test_an_empty_folder_returns_in_place_of_the_file_that_replaced_it(tmp_path)
     assert (read(tmp_path), copy.undo(), exactly(tmp_path)) == ({"a": b"file"}, "apply", before)
 
 
-def test_only_the_latest_steps_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(undo_stack, "MOST_STEPS", 2)
+def test_no_step_is_too_old_to_undo(tmp_path):
     copy = changed(tmp_path, {})
-    for content in (b"1", b"2", b"3"):
-        take_turn(copy, {"a": content})
-    assert (copy.undo(), copy.undo(), copy.undoable, read(copy.root)) == ("turn", "turn", None, {"a": b"1"})
+    for number in range(22):
+        take_turn(copy, {"a": b"%d" % number})
+    for _ in range(21):
+        copy.undo()
+    assert read(copy.root) == {"a": b"0"}
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_redo_retraces_every_undo(tmp_path, is_reopened):
+    copy = changed(write(tmp_path, {"a": b"0"}), {"a": b"1", "b": b"1"})
+    copy.apply([1])
+    take_turn(copy, {"a": b"2"}).apply()
+    take_turn(copy, {"a": b"3"}).discard()
+    undone, redone = [], []
+    while copy.undoable:
+        before = read(tmp_path), copy.patch
+        undone.append((copy.undo(), *before))
+    for _ in undone:
+        copy = WorkingCopy(tmp_path, folder_of(copy)) if is_reopened else copy
+        redone.append((copy.redo(), read(tmp_path), copy.patch))
+    assert (redone, len(redone)) == (undone[::-1], 6)
+    with pytest.raises(RefusedError, match="nothing to redo"):
+        copy.redo()
+
+
+def test_an_undone_turn_can_be_brought_back_after_other_work_which_is_kept_too(tmp_path):
+    (copy := changed(tmp_path, {"a": b"first"})).undo()
+    take_turn(copy, {"b": b"second"})
+    assert (copy.redo(), read(copy.root)) == ("turn", {"a": b"first"})
+    assert (copy.undo(), read(copy.root)) == ("turn", {"b": b"second"})
+
+
+def test_new_work_is_never_applied_by_a_redo(tmp_path):
+    (copy := changed(tmp_path, {"a": b"reviewed"})).apply()
+    copy.undo()
+    with pytest.raises(RefusedError, match="nothing to redo"):
+        take_turn(copy, {"a": b"not reviewed"}).redo()
+
+
+def test_a_file_that_the_user_has_come_to_ignore_returns_to_the_patch(tmp_path):
+    (copy := changed(tmp_path, {"notes": b"agent"})).apply()
+    write(tmp_path, {".gitignore": b"notes\n"})
+    copy.undo()
+    WorkingCopy(tmp_path, folder_of(copy)).apply()
+    assert read(tmp_path)["notes"] == b"agent"
+
+
+def test_steps_from_before_a_patch_was_applied_by_hand_stay_as_files(tmp_path):
+    copy = take_turn(changed(tmp_path, {"a": b"draft\n"}), {"a": b"final\n"})
+    write(tmp_path, {"a": b"final\n"})
+    assert not WorkingCopy(tmp_path, folder_of(copy)).undoable
+    assert any(b"+draft" in path.read_bytes() for path in folder_of(copy).earlier.glob("*/*"))
 
 
 def test_a_damaged_record_is_named(tmp_path):

@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 from hypothesis import strategies as st
 
 from edgekit.session.store.folder import SessionFolder
 from edgekit.session.working_copy import WorkingCopy
+from edgekit.workspace import rollback
+from edgekit.workspace.transaction import Transaction
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 ODD_NAMES = ("new\nline", NOT_UTF8, "-rf", ":(top)x", "é ü", 'q"\\t\t', "*", " edge ", "x b", "@@ -1 +1 @@")
@@ -87,6 +90,24 @@ def changed(project, changes, **options):
 
 def folder_of(copy):
     return SessionFolder(copy.root.parent.parent)
+
+
+class _Killed(BaseException):
+    pass
+
+
+@contextmanager
+def cut_short():
+    """An apply or an undo in here ends as if it were killed with every file changed, just before its commit."""
+
+    def die(*_arguments):
+        raise _Killed
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(Transaction, "_late_conflicts", die)
+        patched.setattr(rollback, "roll_back", die)
+        with pytest.raises(_Killed):
+            yield
 
 
 @contextmanager

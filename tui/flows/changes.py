@@ -3,9 +3,10 @@
 from functools import partial
 
 from edgekit.ops import changes
-from edgekit.system.display import counted
+from edgekit.system.display import counted, some_names
 from edgekit.system.errors import EdgekitError, RefusedError
 from edgekit.tui.chat import ChatScreen
+from edgekit.tui.pasting import typed_path
 from edgekit.tui.review import ReviewScreen
 from edgekit.workspace.hunks import HunkId
 from edgekit.workspace.patch import Patch
@@ -48,8 +49,17 @@ class ReviewFlow:
         if not session.copy.undoable:
             raise RefusedError("There is nothing to undo.")
         self._chat.activity.show("Undoing")
-        undone = await self._run(partial(changes.undo, session))
-        self._say(undone.summary, "success")
+        undone = await self._run(partial(changes.step, session, "undo"))
+        self._say(f"{undone.summary} /redo reverses that.", "success")
+
+    async def redo(self) -> None:
+        self._chat.activity.show("Redoing")
+        redone = await self._run(partial(changes.step, self._chat.session, "redo"))
+        self._say(redone.summary, "success")
+
+    async def include(self, name: str) -> None:
+        found = await self._run(partial(changes.include, self._chat.session.copy, str(typed_path(name))))
+        self._say(f"Now in the patch: {some_names(found)}", "success")
 
     async def _reject(self) -> None:
         if rejected := self._rejected():

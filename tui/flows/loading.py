@@ -138,7 +138,8 @@ class LoadingFlow:
             chat.transcript.recall(agent.recall(session))
             chat.transcript.show(await self._thread.run(session.environment.changes))
             unfinished = " Its last task is unfinished: say `go on`." if session.is_unfinished else ""
-            self._say(f"The session is resumed.{unfinished}")
+            applied = " Its changes are applied to your files." if session.journal.is_applied() else ""
+            self._say(f"The session is resumed.{unfinished}{applied}")
         chat.show_idle()
 
     async def _reload(self, model: Path, overrides: Overrides) -> None:

@@ -20,6 +20,12 @@ def strategy_line(strategy: str) -> str:
     return f"Strategy: {strategy} ({STRATEGIES[strategy]})."
 
 
+def _switched(command: str, setting: str, *, is_on: bool) -> bool:
+    if (wanted := {"on": True, "off": False, "": not is_on}.get(setting.lower())) is None:
+        raise RefusedError(f"Write it as: /{command} on, or /{command} off")
+    return wanted
+
+
 class SettingsFlow:
     def __init__(self, chat: ChatScreen) -> None:
         self._chat, self._say = chat, chat.transcript.say
@@ -30,12 +36,17 @@ class SettingsFlow:
         self._say("Chat mode is on: messages are questions." if chat.in_chat_mode else "Chat mode is off.")
 
     async def think(self, setting: str) -> None:
-        if (
-            wanted := {"on": True, "off": False, "": not self._chat.session.settings.thinking}.get(setting.lower())
-        ) is None:
-            raise RefusedError("Write it as: /think on, or /think off")
+        wanted = _switched("think", setting, is_on=self._chat.session.settings.thinking)
         await self._configure(replace(self._chat.session.options, thinking=wanted))
         self._say("The model reasons before it acts." if wanted else "Reasoning is off: quicker, but less careful.")
+
+    async def confirm(self, setting: str) -> None:
+        session = self._chat.session
+        wanted = _switched("confirm", setting, is_on=session.options.confirm)
+        await self._configure(replace(session.options, confirm=wanted))
+        self._chat.thread.options = replace(self._chat.thread.options, confirm=wanted)  # also after /resume
+        asks = session.environment.shell.needs_approval
+        self._say("You are asked before each of the model's commands." if asks else "Commands run without asking.")
 
     async def strategy(self, setting: str) -> None:
         session = self._chat.session

@@ -21,7 +21,7 @@ class TaskFlow:
         chat.transcript.echo(task)
         while True:
             try:
-                work = agent.answer if only_answer else agent.run_task
+                work = agent.answer if only_answer else partial(agent.run_task, inbox=chat.take_remark)
                 done = await chat.stream(partial(work, chat.session, unsent or None))
                 assert isinstance(done, events.Done)
                 failure, unsent = done.error, ""

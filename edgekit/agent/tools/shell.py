@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from threading import Event
 
 from edgekit.agent import events
+from edgekit.agent.tools.excerpt import failing_part
 from edgekit.agent.tools.output import Render, truncate_middle
 from edgekit.agent.tools.results import CommandOutput
-from edgekit.sandbox.base import CommandResult, Sandbox
+from edgekit.sandbox.base import CommandResult, Output, Sandbox
+from edgekit.sandbox.unconfined import Unconfined
 from edgekit.system.progress import unreported
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shell:
     sandbox: Sandbox
     on_event: events.OnEvent = unreported
@@ -20,7 +22,7 @@ class Shell:
 
     def run(self, command: str, seconds: float, stop: Event) -> CommandResult:
         if self.needs_approval:
-            self.on_event(request := events.ApprovalRequest(command))
+            self.on_event(request := events.ApprovalRequest(command, is_confined=self.sandbox.name != Unconfined.name))
             if not request.answer.result():
                 raise PermissionError("The user did not allow this command.")
         result = self.sandbox.run(command, seconds, stop, lambda data: self.on_event(events.LiveOutput(data)))
@@ -42,9 +44,15 @@ def report(result: CommandResult, seconds: float) -> Render:
     def render(limit: int) -> CommandOutput:
         # Each stream gets half of the room, and what the other leaves of its half.
         stdout, stderr = (
-            truncate_middle(stream.text, limit - min(len(other.text), limit // 2), stream.omitted_bytes).rstrip("\n")
+            _shortened(stream, limit - min(len(other.text), limit // 2), has_failed=bool(result.exit_code))
             for stream, other in (streams, streams[::-1])
         )
         return CommandOutput(status, None if result.interruption else result.exit_code, stdout, stderr)
 
     return render
+
+
+def _shortened(stream: Output, limit: int, *, has_failed: bool) -> str:
+    is_long = len(stream.text) > limit or stream.omitted_bytes
+    excerpt = failing_part(stream.log.rstrip("\n"), limit) if has_failed and is_long else None
+    return excerpt or truncate_middle(stream.text, limit, stream.omitted_bytes).rstrip("\n")

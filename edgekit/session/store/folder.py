@@ -1,7 +1,8 @@
 """A session's folder, and the lock that says whether a process is using it."""
 
 import secrets
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 
 _PATCH_START = b"diff --git "
+_HOUSEKEEPING_SECONDS = 120
 
 
 class InUseError(RefusedError):
@@ -58,6 +60,25 @@ class SessionFolder:
         return self.path / "undo"
 
     @property
+    def redo(self) -> Path:
+        return self.path / "redo"
+
+    @property
+    def earlier(self) -> Path:
+        """Steps from before the user applied the patch by hand."""
+        return self.path / "earlier"
+
+    @property
+    def kept(self) -> Path:
+        """Versions of the user's files that a save displaced while an apply was running, or cut short."""
+        return self.path / "kept"
+
+    @property
+    def committed(self) -> Path:
+        """There from when the user's files have changed until the patch and the steps have followed."""
+        return self.path / "applied"
+
+    @property
     def pending_apply(self) -> Path:
         """There only while the user's files are being changed, or if that was cut short."""
         return self.path / "applying"
@@ -65,8 +86,9 @@ class SessionFolder:
     @property
     def unfinished_apply(self) -> str | None:
         """What to tell the user about one that could not be taken back."""
-        if self.pending_apply.exists():
-            return f"An earlier apply was cut short; {self.pending_apply} holds your files. Start edgekit again."
+        for entry in (self.pending_apply, self.committed):
+            if entry.exists():
+                return f"An earlier apply was cut short; {entry} holds your files. Start edgekit again."
         if (backup := self.path / "backup").exists():  # the form that an apply's record has in older sessions
             return (
                 f"An earlier apply was cut short, and {backup} holds your files as they were before it. "
@@ -81,16 +103,27 @@ class SessionFolder:
     @property
     def holds_user_work(self) -> bool:
         """The record of an apply that was killed may be the one copy of the user's files."""
-        return self.patch_file.exists() or bool(self.unfinished_apply)
+        return self.patch_file.exists() or self.kept.exists() or bool(self.unfinished_apply)
 
     @property
     def is_open(self) -> bool:
-        with suppress(InUseError), self.locked():
+        with suppress(InUseError), self.held_closed():
             return False
         return True
 
-    def locked(self) -> AbstractContextManager[None]:
-        return storage.lock_folder(self.path, InUseError(self.name))
+    def held_closed(self) -> AbstractContextManager[None]:
+        """For housekeeping. A process that wants to open the session waits for this, and is not refused."""
+        return storage.lock_folder(self.path, InUseError(self.name), shared=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with self.held_closed():  # fails only if the session is open
+            pass
+        with storage.lock_folder(self.path, InUseError(self.name), wait=_HOUSEKEEPING_SECONDS):
+            yield
+
+    def read_patch(self) -> bytes:
+        return self.patch_file.read_bytes() if self.patch_file.exists() else b""
 
     def save_patch(self, content: bytes) -> None:
         if content:

@@ -38,7 +38,7 @@ class Journal:
 
     def add(self, record: records.Record) -> None:
         self._records.append(record)
-        if self._written or isinstance(record, records.Task) or self.folder.patch_file.exists():
+        if self._written or isinstance(record, records.Task) or self.folder.holds_user_work:
             log.append(self.folder.log, self._records[self._written :])
             self._written = len(self._records)
 
@@ -57,6 +57,9 @@ class Journal:
 
     def ending(self) -> str | None:
         return log.ending(self._records)
+
+    def is_applied(self) -> bool:
+        return log.is_applied(self._records) and not self.folder.patch_file.exists()
 
     def conversation(self) -> list[records.Record]:
         """From the start of the latest one."""

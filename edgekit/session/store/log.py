@@ -42,6 +42,18 @@ def ending(entries: Sequence[records.Record]) -> str | None:
     return last.reason if isinstance(last := next(work, None), records.Ended) else None
 
 
+def is_applied(entries: Sequence[records.Record]) -> bool:
+    """Whether the user has applied changes, and asked for no more since."""
+    for entry in reversed(entries):
+        if isinstance(entry, records.Applied):
+            return not entry.undone
+        if isinstance(entry, records.Task) and not entry.only_answer:
+            break
+        if isinstance(entry, records.Reply) and entry.tokens:
+            break
+    return False
+
+
 def drop_torn_line(path: Path) -> None:
     """A kill in the middle of a write leaves part of a record."""
     os.truncate(path, path.read_bytes().rfind(b"\n") + 1)

@@ -6,12 +6,13 @@ from pathlib import Path
 from time import time
 
 from edgekit.chat.local import StateStore
+from edgekit.session.store import spares
 from edgekit.session.store.folder import InUseError, SessionFolder
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 from edgekit.system.units import read_size
+from edgekit.workspace.folder import WorkspaceFolder
 from edgekit.workspace.nofollow import remove_tree, tree_bytes
-from edgekit.workspace.workspace import invalidate
 
 _VARIABLE = "EDGEKIT_STATE_LIMIT"
 _DEFAULT_BYTES = 5_000_000_000
@@ -33,11 +34,13 @@ def state_store(conversation: Path | None = None) -> StateStore:
 
 
 def used_bytes() -> int:
-    return sum(map(size, SessionFolder.all())) + sum(map(_file_bytes, _prompt_cache_folder().glob("*.state")))
+    prompts = sum(map(_file_bytes, _prompt_cache_folder().glob("*.state")))
+    return sum(map(size, SessionFolder.all())) + prompts + sum(map(_spare_bytes, spares.spares_root().glob("*")))
 
 
 def size(folder: SessionFolder) -> int:
-    files = [*folder.path.glob("*"), *folder.undo.glob("*")]
+    files = [*folder.path.glob("*"), *folder.undo.glob("*"), *folder.redo.glob("*")]
+    files += *folder.earlier.rglob("*"), *folder.kept.rglob("*")
     return sum(_file_bytes(path) for path in files if path.is_file()) + _workspace_bytes(folder)
 
 
@@ -55,6 +58,10 @@ def trim() -> None:
         if excess > 0 and state.exists() and (state.parent == prompts or not SessionFolder(state.parent).is_open):
             excess -= _file_bytes(state)
             state.unlink(missing_ok=True)
+    for spare in sorted(spares.spares_root().glob("*"), key=_last_used):
+        if excess > 0 or spare.suffix or not os.path.isdir(spares.project_of(spare) or ""):  # noqa: PTH112
+            excess -= _spare_bytes(spare)
+            spares.remove(spare)
     parts = [(folder, folder.workspace) for folder in folders]
     parts += [(folder, folder.path) for folder in folders if not folder.holds_user_work]
     for folder, part in parts:
@@ -66,8 +73,18 @@ def trim() -> None:
 
 def _remove(folder: SessionFolder, part: Path) -> None:
     with suppress(InUseError, FileNotFoundError), folder.locked():
-        invalidate(folder.workspace)
-        remove_tree(part)
+        if part == folder.workspace or not folder.holds_user_work:  # it may have been used since it was listed
+            WorkspaceFolder(folder.workspace).invalidate()
+            remove_tree(part)
+
+
+def _spare_bytes(spare: Path) -> int:
+    """The size noted by its last session is close enough, and saves a walk."""
+    with suppress(OSError, ValueError):
+        if not (note := spare / "bytes").exists():
+            note.write_bytes(b"%d" % tree_bytes(spare))
+        return int(note.read_bytes())
+    return 0
 
 
 def _workspace_bytes(folder: SessionFolder) -> int:
@@ -75,7 +92,7 @@ def _workspace_bytes(folder: SessionFolder) -> int:
     note = folder.workspace / "bytes"
     with suppress(OSError, InUseError):
         if _last_used(note) <= _last_used(folder.log):
-            with folder.locked():
+            with folder.held_closed():
                 note.write_bytes(b"%d" % tree_bytes(folder.workspace, unlock=True))
     with suppress(OSError, ValueError):
         return int(note.read_bytes())

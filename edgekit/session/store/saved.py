@@ -49,12 +49,14 @@ class SavedSession:
             "last_used": datetime.fromtimestamp(folder.last_used).astimezone().isoformat(timespec="seconds"),
             "bytes": quota.size(folder),
             "patch": str(folder.patch_file) if folder.patch_file.exists() else None,
+            "applied": False,
         }
         try:
             tasks = (record.text for record in self.log if isinstance(record, records.Task))
             steps = sum(isinstance(record, records.Reply) for record in self.log)
             status = "open" if folder.is_open else log.ending(self.log) or "interrupted"
             known = {"repository": str(self.repository), "model": str(self.model), "task": next(tasks, "")}
+            facts["applied"] = log.is_applied(self.log) and not facts["patch"]
         except RefusedError:
             steps, status = 0, "unreadable" if folder.log.exists() else "patch_only"
             known = dict.fromkeys(("repository", "model", "task"), "")
@@ -106,12 +108,15 @@ def sessions_of(repository: Path, among_latest: int | None = None) -> Iterator[S
                 yield saved
 
 
-def find_session(reference: str, repository: Path) -> SavedSession:
-    """By its id, the start or the end of that, or `last` for this project's latest."""
+def find_session(reference: str, repository: Path, *, or_above: bool = False) -> SavedSession:
+    """By its id, the start or the end of that, or `last` for this project's latest.
+
+    With `or_above`, the folder may be any folder of the project.
+    """
     wanted, sessions = reference.strip().lower(), saved_sessions()
     if wanted == LATEST:
-        for session in sessions:
-            if session.as_json()["repository"] == str(repository.resolve()):
+        for project in (repository.resolve(), *(repository.resolve().parents if or_above else ())):
+            for session in sessions_of(project):
                 return session
         raise RefusedError(f"There is no session for {repository.resolve()}. `edgekit sessions` lists the others.")
     found = [
