@@ -6,7 +6,7 @@ _FIXTURES = {"parrot", "make_speaker", "smollm2_checkpoint", "llama_folder"}  # 
 _FILES = {
     *("cli/test_hardware.py", "profiles/test_published.py", "quant/test_budget.py"),  # full-size twins, or the engine
     *("bundle/test_wheels.py", "evaluation/test_grading.py"),  # downloads; many sandboxes
-    *("tui/test_guided.py", "tui/test_review.py", "tui/test_screens.py"),
+    *("tui/test_guided.py", "tui/test_review.py", "tui/test_screens.py", "tui/test_steering.py"),
 }
 
 

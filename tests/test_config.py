@@ -48,7 +48,7 @@ def test_a_command_reads_the_file_once(scripted_model, repository, monkeypatch):
 
 
 def test_every_key_has_its_flag():
-    assert all(defaults.option_for(key, agent.run) for key in KEYS)
+    assert all(defaults.option_for(key, agent.tui) for key in KEYS)
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])

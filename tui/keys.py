@@ -17,18 +17,30 @@ class EarlyKeys:
     """What is typed before the prompt can take it."""
 
     def __init__(self) -> None:
-        self._held: list[events.Key | events.Paste] | None = []
+        self._text: str | None = ""
+        self._was_sent = False
 
     def hold(self, event: events.Event) -> bool:
-        is_key = isinstance(event, events.Key) and (event.is_printable or event.key in ("enter", "ctrl+j", "backspace"))
-        if self._held is None or not (is_key or isinstance(event, events.Paste)):
+        """Until Textual has the terminal, Enter arrives as Ctrl+J. Only a last one sends: others may be a paste's."""
+        if self._text is None:
             return False
-        self._held.append(cast(events.Key | events.Paste, event))
+        match event:
+            case events.Paste():
+                self._text += event.text
+            case events.Key(key="backspace"):
+                self._text = self._text[:-1]
+            case events.Key(key="enter" | "ctrl+j"):
+                self._text += "\n"
+            case events.Key(is_printable=True):
+                self._text += event.character or ""
+            case _:
+                return False
+        self._was_sent = isinstance(event, events.Key) and event.key in ("enter", "ctrl+j")
         return True
 
-    def release(self) -> Iterator[events.Key | events.Paste]:
-        """Until Textual has the terminal, Enter arrives as Ctrl+J. Earlier ones may be a paste's, so they stay."""
-        held, self._held = self._held or [], None
-        for event in held:
-            is_enter = event is held[-1] and isinstance(event, events.Key) and event.key == "ctrl+j"
-            yield events.Key("enter", "\r") if is_enter else event
+    def release(self) -> Iterator[events.Event]:
+        text, self._text = self._text, None
+        if text:
+            yield events.Paste(text)
+        if self._was_sent:
+            yield events.Key("enter", "\r")

@@ -19,7 +19,7 @@ def show_config(context: click.Context, as_json: bool) -> None:
     from edgekit.ops.config import check
 
     for key, setting in config.settings().items():
-        if option := defaults.option_for(key, agent.run):
+        if option := defaults.option_for(key, agent.tui):
             defaults.checked(key, setting, option, context)
     settings, path = check(Reporter()), config.config_file()
     if as_json:

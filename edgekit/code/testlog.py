@@ -32,7 +32,7 @@ _NOISE = re.compile(
     r"|^\s*(duration_ms|type|location|failureType|code|name|operator|stack|generatedMessage|diff): "
     r"|^\s*error: \|-|RUST_BACKTRACE|^\s*\+ actual - expected"
 )
-_ERROR_WORD = re.compile(r"error|fail|assert|expect|panic|abort|fault", re.IGNORECASE)
+_ERROR_WORD = re.compile(r"error|fail|assert|expect|panic|abort|\bfault", re.IGNORECASE)
 _COMPILE_ERROR = re.compile(r"^\S+:\d+:\d+: (fatal )?error|^\S+\.go:\d+:\d+: |^error\[E\d+\]", re.MULTILINE)
 _WARNING = re.compile(r"^\S+(: In function|:\d+:\d+: (warning|note):).*\n|^ *\d* \|.*\n", re.MULTILINE)
 _FAILED_CHECK = re.compile(r"^.{0,300}\.\w{1,4}:\d+:(?!\d).*(fail|expect|assert).*$", re.MULTILINE | re.IGNORECASE)
@@ -50,6 +50,8 @@ _FAILED_NAME = re.compile(
     re.MULTILINE,
 )
 _UNNAMED = "“"  # starts the name of a failure that is known only by its message
+_VARYING = re.compile(r"(?<=\w):\d+|0x[0-9a-f]+|[\d.]+ ?m?s\b")  # line numbers, addresses and times
+_MAX_NAME_LENGTH = 100
 _MAX_LINES = 12
 _MAX_LINE_LENGTH = 200
 MAX_FAILURES = 50
@@ -134,8 +136,8 @@ def failing_tests(output: str) -> tuple[str, ...]:
 
 
 def name_of(failure: TestFailure) -> str:
-    """Numbers are left out of a message, since an edit moves the lines."""
-    return failure.test or f"{_UNNAMED}{re.sub(r'0x[0-9a-f]+|[0-9]+', 'N', failure.message.partition(chr(10))[0])}”"
+    first_line = failure.message.partition("\n")[0]
+    return failure.test or f"{_UNNAMED}{_VARYING.sub('', first_line)[:_MAX_NAME_LENGTH]}”"
 
 
 def is_test_name(name: str) -> bool:

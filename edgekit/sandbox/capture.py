@@ -9,7 +9,21 @@ KEPT_BYTES = 32_768  # at the head and at the tail of each stream
 _REDRAW = re.compile(rb"\r(?=[^\r\n])")
 _MIN_FRAMES = 3  # a single \r is usually a Windows line ending in a variable, which the model needs to see
 _FAILURE = re.compile(f"(?m)(?P<heading>{failure_lines.HEADING})|{failure_lines.WORDS}")
-_CLUES = (b"rror", b"RROR", b"ail", b"FAIL", b"___", b"not ok", b"anic", b"xception", b"ssertion", b"fault", b"\xe2")
+_CLUES = (
+    b"rror",
+    b"RROR",
+    b"ail",
+    b"FAIL",
+    b"___",
+    b"----",
+    b"Traceback",
+    b"not ok",
+    b"anic",
+    b"xception",
+    b"ssertion",
+    b"fault",
+    b"\xe2",
+)
 _BEFORE, _AFTER_A_HEADING, _AFTER_A_WORD = 200, 3000, 300  # characters
 _GAP = "\n[...]\n"
 

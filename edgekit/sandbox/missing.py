@@ -16,7 +16,8 @@ _PROGRAM = re.compile(
     r"(?:(?:command )?not found|No such file or directory)$"
 )
 _OFFLINE = re.compile(
-    r"offline mode|--offline was specified|GOPROXY=off|Network access disabled by the environment", re.IGNORECASE
+    r"in offline mode and|for offline mode|you're using offline mode|--offline was specified|disabled by GOPROXY=off"
+    r"|Network access disabled by the environment"
 )
 _DOWNLOAD = re.compile(r"No matching distribution found for ([A-Za-z0-9][\w.-]{0,99})")
 
@@ -26,6 +27,9 @@ class Dependency:
     name: str
     advice: str  # never an install command: the model chose the name, and anyone can publish a package
     is_on_host: bool = False  # so only the sandbox lacks it
+
+
+NOT_DOWNLOADED = Dependency("a dependency", "A dependency is not downloaded. Run the tests yourself while online.")
 
 
 def find_missing(result: CommandResult, repository: Path, copy: Path, environment: Path | None) -> Iterator[Dependency]:
@@ -47,7 +51,7 @@ def find_missing(result: CommandResult, repository: Path, copy: Path, environmen
     for name in _PROGRAM.findall(text):
         yield _missing_program(name, repository)
     if result.exit_code and _OFFLINE.search(text):
-        yield Dependency("a dependency", "A dependency is not downloaded. Run the tests once yourself, while online.")
+        yield NOT_DOWNLOADED
 
 
 def _missing_program(name: str, repository: Path) -> Dependency:

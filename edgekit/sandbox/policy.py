@@ -25,7 +25,6 @@ NONINTERACTIVE_ENV = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "NO_COLOR": "1",
-    "CI": "true",  # or some test runners would wait for changes
     "PYTHONUNBUFFERED": "1",
     # Python would run stale bytecode after an edit that keeps a file's size, made within the same second.
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -65,7 +64,7 @@ class SandboxPolicy:
 
     @property
     def read_only(self) -> tuple[Path, ...]:
-        caches = (cache.path for cache in self.toolchains.caches if not cache.needs_writes)
+        caches = (cache.path for cache in self.toolchains.caches if cache.read_only_variable or not cache.needs_writes)
         return tuple(dict.fromkeys((*self.runtime, *self.user_paths, *self.toolchains.programs, *caches)))
 
     @property
@@ -101,11 +100,13 @@ class SandboxPolicy:
                         pass
                 yield path
 
-    def variables(self, home: Path, *, with_toolchains: bool = True) -> dict[str, str]:
+    def variables(self, home: Path, *, with_toolchains: bool = True, has_overlays: bool = False) -> dict[str, str]:
         """The environment of a confined command, except PATH."""
         own = {"HOME": str(home), "LANG": "C.UTF-8"}
         if with_toolchains:
             own |= {name: value.replace(HOME_MARK, str(home)) for name, value in self.toolchains.variables.items()}
+        if with_toolchains and not has_overlays:
+            own |= {one.read_only_variable: str(one.path) for one in self.toolchains.caches if one.read_only_variable}
         return NONINTERACTIVE_ENV | _OFFLINE_ENV | own | self.settings.variables
 
     def bin_folders(self, *, with_environment: bool = True, with_toolchains: bool = True) -> list[str]:

@@ -40,6 +40,7 @@ class Cache:
     path: Path
     link: str | None = None  # where tools look for it, from the home folder
     needs_writes: bool = False  # then it is shared only where writes can be kept from the user's
+    read_only_variable: str | None = None  # or else read-only, for a tool that takes it by this variable
 
 
 @dataclass
@@ -99,6 +100,7 @@ class _Finder:
             found.carry += "/.pnp.*", "/.yarn/"
             found.caches.append(Cache(Path.home() / ".yarn/berry/cache", ".yarn/berry/cache"))
         found.variables |= {"COREPACK_ENABLE_NETWORK": "0", "npm_config_update_notifier": "false"}
+        found.variables["CI"] = "true"  # or some test runners would wait for changes
         found.variables["pnpm_config_verify_deps_before_run"] = "false"  # it would try to install them again
 
     def rust(self) -> None:
@@ -142,9 +144,14 @@ class _Finder:
         found, own = self.found, _folder("GRADLE_USER_HOME", "~/.gradle")
         self._java()
         self.share("gradle")
-        found.caches += (
-            Cache(own / name, f".gradle/{name}", needs_writes=True) for name in ("caches", "wrapper", "jdks")
-        )
+        caches = Cache(own / "caches", ".gradle/caches", needs_writes=True, read_only_variable="GRADLE_RO_DEP_CACHE")
+        found.caches += caches, Cache(own / "jdks", ".gradle/jdks", needs_writes=True)
+        for path in own.glob("wrapper/dists/*/*/*"):  # the wrapper writes a lock file beside each unpacked Gradle
+            name = f".gradle/{path.relative_to(own)}"
+            if path.is_dir():
+                found.caches.append(Cache(path, name))
+            elif path.suffix == ".ok":
+                found.home_files[name] = b""
         found.home_files[".gradle/gradle.properties"] = b"org.gradle.daemon=false\n"  # none outlives its command
         found.variables["GRADLE_USER_HOME"] = f"{HOME_MARK}/.gradle"
 

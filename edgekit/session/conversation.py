@@ -17,7 +17,7 @@ from edgekit.agent.mcp import availability
 from edgekit.agent.questions import Chat, is_question
 from edgekit.agent.tools import checklist
 from edgekit.agent.tools.explore import Explore
-from edgekit.agent.tools.grep import Grep
+from edgekit.agent.tools.grep import BriefGrep
 from edgekit.agent.tools.read import Read
 from edgekit.agent.tools.registry import SYSTEM_PROMPT, leaf_tools
 from edgekit.agent.tools.toolbox import Toolbox
@@ -143,7 +143,7 @@ class MainConversation:
         environment, backend = self._environment, self._models.backend
         tools = leaf_tools(environment.tree, environment.tracker, environment.shell)
         if defaults.grep if settings.grep is None else settings.grep:
-            tools.append(Grep(environment.tree))
+            tools.append(BriefGrep(environment.tree))
         if settings.explore:
             tools.append(Explore(self.explore))
         if settings.checklist:

@@ -94,7 +94,7 @@ class Environment:
     def finish_first_run(self, stop: threading.Event) -> Iterator[events.Event]:
         """Call it before a task's first change."""
         self.start_first_run()
-        return self.first_run.finish(stop)
+        yield from self.first_run.finish(stop, self.missing.note)
 
     def server_tools(self, model: Header, wanted: bool | None) -> list[McpTool]:
         """The MCP tools that this model gets. The first call starts each server to list them."""

@@ -49,7 +49,7 @@ class FirstRun:
             self._running = threads.submit(self._run, command, self._copy.workspace.baseline.tree, self._stop)
             threads.shutdown(wait=False)
 
-    def finish(self, stop: threading.Event) -> Iterator[events.Event]:
+    def finish(self, stop: threading.Event, on_result: Callable[[CommandResult], None]) -> Iterator[events.Event]:
         if not (running := self._running):
             return
         yield events.Progress(_STAGE, 0, 0)
@@ -60,6 +60,8 @@ class FirstRun:
         if is_whole:
             self._last = running.result()
             self._journal.add(record := self._last.record)
+            if not record.advice:
+                on_result(self._last.result)
             yield events.TestsBefore(record.command, record.outcome, record.detail, record.failing, record.advice)
 
     def cancel(self) -> None:

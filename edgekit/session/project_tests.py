@@ -16,6 +16,7 @@ from edgekit.agent.tools.tree import FileTree
 from edgekit.code import testcommand
 from edgekit.code.testfiles import configures_test_runner, is_test
 from edgekit.sandbox.base import CommandResult
+from edgekit.sandbox.missing import NOT_DOWNLOADED
 from edgekit.session.first_run import FirstRun
 from edgekit.session.missing_dependencies import MissingDependencies
 from edgekit.session.store.journal import Journal
@@ -128,7 +129,6 @@ class ProjectTests:
 
     def _execute(self, command: str, seconds: float, stop: threading.Event, *, reuse: bool) -> CommandResult:
         if reuse and (first := self._first_run.take(command)):
-            self._missing.note(first.result)
             self.seconds = first.seconds
             return first.result
         self._shell.sandbox.restore_packages()
@@ -139,8 +139,11 @@ class ProjectTests:
 
     def _missing_dependency(self, done: CommandResult) -> tuple[Outcome, str] | None:
         """The model cannot fix tests that fail to load for lack of a package, unless its own patch imports it."""
+        lacking = self._missing.find_missing(done)
+        if NOT_DOWNLOADED in lacking and not (self.before and self.before.outcome == "passed"):
+            return "not_run", f"{NOT_DOWNLOADED.name} is missing"
         if done.exit_code in _NONE_COLLECTED and "pytest" in (self.command or ""):
-            for lack in self._missing.find_missing(done):
+            for lack in lacking:
                 name = re.escape(lack.name.rpartition(".")[2].encode())
                 if not re.search(rb"(?m)^\+.*\b%s\b" % name, self._copy.patch.content):
                     return "not_run", f"{lack.name} is missing"

@@ -104,8 +104,7 @@ class WorkingCopy:
 
     def leave_out_test_output(self) -> None:
         """After a test run on the unchanged copy. The files that it made count as built from now on."""
-        made = self.workspace.patch().files
-        self.workspace.note_built(change.path for change in made if change.status == "added")
+        self.workspace.note_built(self.workspace.patch())
         self.restore(b"")
 
     def include(self, names: Iterable[str]) -> None:

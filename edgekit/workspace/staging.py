@@ -61,10 +61,15 @@ class StagingArea:
             if too_large:  # any of them may hold what a deleted file held
                 withheld |= moves.unpaired_deletions(self._git)
             self._unstage(withheld)
-        left_out, programs = tuple(sorted(ignored - kept)), tuple(sorted(built - kept))
+        unexpected = (name for name in ignored - kept if not any(part in self._built for part in _prefixes(name)))
+        left_out, programs = tuple(sorted(unexpected)), tuple(sorted(built - kept))
         return Patch(
             left_out=left_out, too_large=tuple(sorted(too_large)), built=programs, withheld=tuple(sorted(withheld))
         )
+
+    def outermost_new(self, name: str) -> str:
+        """The highest folder above a file that the baseline lacks, or else the file."""
+        return next(part for part in _prefixes(name) if part == name or part not in self._folders)
 
     def _stage(self, kept: set[str]) -> set[str]:
         """Make the index hold these files. Return the changes that there is no room for."""

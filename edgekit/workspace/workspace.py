@@ -151,8 +151,10 @@ class Workspace:
         self._included.update(names)
         write_json(self._folder.included, sorted(self._included))
 
-    def note_built(self, names: Iterable[str]) -> None:
-        self._built.update(names)
+    def note_built(self, made: Patch) -> None:
+        """These new files stay out of later patches. Where the ignored ones are, such files go unmentioned."""
+        self._built.update(change.path for change in made.files if change.status == "added")
+        self._built.update(map(self._staging.outermost_new, made.left_out))
         write_json(self._folder.built, sorted(self._built))
 
     def edited_since(self) -> set[str]:

@@ -40,7 +40,7 @@ def test_a_follow_up_that_overflows_keeps_what_it_follows(scripted_session, repo
 
 def test_a_long_task_in_a_small_window_still_makes_progress(scripted_session, repository):
     (repository / "big.py").write_text(SOURCE)
-    with scripted_session(context=4096) as session:
+    with scripted_session(context=4096, grep=False) as session:
         stream = session.do("word " * 2300, *work(9), DONE)
     assert stream[-1].reason == "finished"
 

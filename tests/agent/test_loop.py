@@ -224,3 +224,23 @@ def test_the_planning_step_demands_the_checklist(scripted_session):
     with scripted_session(checklist=True) as session:
         session.do("Go.", calling("Checklist", steps="- [ ] look"), DONE)
         assert [request.tool_choice for request in session.backend.requests] == ["Checklist", "auto"]
+
+
+@pytest.mark.parametrize(
+    ("name", "grep", "has_it"), [("own", None, True), ("FrogNano-4B", None, False), ("FrogNano-4B", True, True)]
+)
+def test_grep_is_a_tool_unless_the_model_was_trained_on_leafs_five(
+    scripted_session, header_only, tmp_path, name, grep, has_it
+):
+    (model := tmp_path / f"{name}.gguf").symlink_to(header_only)
+    with scripted_session(model=model, grep=grep) as session:
+        stream = session.do("Find it.", calling("Grep", **{"pattern": "DEF MEDIAN", "-i": True}), DONE)
+    assert any("stats.py" in output for output in outputs(stream)) == has_it
+
+
+def test_a_question_that_was_stopped_is_resumed_as_a_question(scripted_session):
+    with scripted_session() as session:
+        session.backend.turns = [DONE, DONE]
+        (stop := Event()).set()
+        assert list(session.ask("Why?", stop, only_answer=True))[-1].reason == "cancelled"
+        assert next(session.ask(None)).strategy == "answer"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from edgekit.session.store.folder import SessionFolder
 from edgekit.session.working_copy import WorkingCopy
+from edgekit.system import storage
 from edgekit.workspace.nofollow import remove_tree
 from tests.benchmarks.measuring import row
 from tests.support import git
@@ -41,6 +42,8 @@ def write_project(root, count):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"# {number}\n" + "".join(chance.choices(lines, k=chance.randint(10, 185))))
     commit(root)
+    git(root, "gc", "--quiet")  # as in a clone
+    time.sleep(2)  # a file saved more recently is always copied again
 
 
 def read_all(root, count):
@@ -63,17 +66,23 @@ def timed(seconds, action):
     return result
 
 
-def run_edgekit(project, ready, diff):
-    folder = SessionFolder.new()
-    copy = timed(ready, lambda: WorkingCopy(project, folder))
+def run_edgekit(project, ready, diff, again):
+    """Each later session finds a file that the user has edited, and the copy of the one before."""
+    first = timed(ready, lambda: WorkingCopy(project, SessionFolder.new()))
     for step in range(STEPS):
-        edit(copy.root, step)
-        timed(diff, copy.save)
-    assert len(copy.patch.files) == 4 * STEPS
-    return folder.path
+        edit(first.root, step)
+        timed(diff, first.save)
+    assert len(first.patch.files) == 4 * STEPS
+    first.set_aside()  # its patch is still unapplied
+    for _ in range(2):
+        os.utime(project / name_of(0))
+        copy = timed(again, lambda: WorkingCopy(project, SessionFolder.new()))
+        assert (copy.workspace.patch().files, (copy.root / "new0.py").exists()) == ((), False)
+        copy.release()
+    return storage.home()
 
 
-def run_peer(project, ready, diff):
+def run_peer(project, ready, diff, _again):
     """It leaves out the project's .git, as edgekit does."""
     copy = Path(tempfile.mkdtemp(dir=project.parent))
     sources = [path for path in project.iterdir() if path.name != ".git"]
@@ -93,9 +102,10 @@ def compare(count, repeats):
             for run in (run_edgekit, run_peer):
                 os.sync()  # or one run would pay for the writes of the last
                 read_all(project, count)
-                remove_tree(run(project, seconds["ready", run], seconds["diff", run]))
+                remove_tree(run(project, *(seconds[what, run] for what in ("ready", "diff", "again"))))
                 loads.append(os.getloadavg()[0])
-    samples = (seconds[what, run] for what in ("ready", "diff") for run in (run_edgekit, run_peer))
+    samples = [seconds[what, run] for what in ("ready", "diff") for run in (run_edgekit, run_peer)]
+    samples.insert(2, seconds["again", run_edgekit])
     cells = (f"{statistics.median(some):.2f} ({min(some):.2f} to {max(some):.2f})" for some in samples)
     row(f"{count:,}", *cells, f"{statistics.median(loads):.1f}")
 
@@ -105,8 +115,16 @@ def main():
     parser.add_argument("--files", type=int, nargs="+", default=[10_000, 100_000], help="at least 300")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    row("Files", "Ready, s", "cp and git, s", "Diff after a step, s", "git add and diff, s", "Load")
-    row(*["---"] * 6)
+    row(
+        "Files",
+        "Ready, s",
+        "cp and git, s",
+        "A later session, s",
+        "Diff after a step, s",
+        "git add and diff, s",
+        "Load",
+    )
+    row(*["---"] * 7)
     for count in options.files:
         compare(count, options.repeats)
 

@@ -1,6 +1,7 @@
 """`apply` and `undo`, as a user runs them."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -14,18 +15,19 @@ from tests.workspace.trees import NOT_UTF8, Link, cut_short, exactly, read, take
 UNCONFINED = ("--sandbox", "none", "--ctx", 8192)
 
 
+def store_session(project, changes):
+    """A saved session with these changes, made with no model."""
+    with Journal(None, project) as journal:
+        journal.add(records.Task("Change it."))
+        take_turn(WorkingCopy(project, journal.folder), changes)
+    return journal.folder
+
+
 @pytest.fixture
 def stored(repository, monkeypatch):
-    """Makes a saved session with these changes, with no model. Commands then run in its repository."""
+    """Commands then run in the session's repository."""
     monkeypatch.chdir(repository)
-
-    def store(changes):
-        with Journal(None, repository) as journal:
-            journal.add(records.Task("Change it."))
-            take_turn(WorkingCopy(repository, journal.folder), changes)
-        return journal.folder
-
-    return store
+    return partial(store_session, repository)
 
 
 @pytest.mark.slow

@@ -81,9 +81,9 @@ def test_the_json_dialect_works_with_qwen3s_template(parrot, qwen3_template, rep
 
 
 def test_a_bad_call_goes_back_to_the_model(scripted_model, repository):
-    model = scripted_model([turn("One.", xml_call("Grep", pattern="x")), turn("Two.", WRITE), turn("Three.", "Done.")])
+    model = scripted_model([turn("One.", xml_call("Find", pattern="x")), turn("Two.", WRITE), turn("Three.", "Done.")])
     events = json_lines(run_here(model, repository, "--json", "--no-test", *UNCONFINED))
-    assert "There is no tool Grep" in of_type(events, "notice")[0]["text"]
+    assert "There is no tool Find" in of_type(events, "notice")[0]["text"]
     assert (len(of_type(events, "tool_call")), events[-1]["reason"]) == (1, "finished")
 
 

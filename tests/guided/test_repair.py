@@ -7,7 +7,7 @@ import pytest
 
 from edgekit.agent import events
 from edgekit.engine.process import EngineError
-from edgekit.ops.changes import undo
+from edgekit.ops.changes import step
 from edgekit.session import guided_repair
 from tests.agent.support import of_kind
 from tests.guided.support import RIGHT, UNITTEST, WRONG, answer, median, unit_test, write
@@ -176,7 +176,7 @@ def test_a_resumed_conversation_knows_what_was_changed_and_keeps_its_strategy(sc
 def test_one_undo_takes_back_all_tries(guided):
     with guided() as session:
         session.do(TASK, WRONG, RIGHT)
-        undo(session)
+        step(session, "undo")
         assert (session.copy.patch.files, session.copy.undoable) == ((), None)
 
 

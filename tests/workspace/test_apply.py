@@ -1,9 +1,14 @@
 """Applying onto files that the user has gone on editing."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
 from edgekit.session.working_copy import WorkingCopy
 from edgekit.system.errors import EdgekitError
+from edgekit.workspace import metadata
+from edgekit.workspace.lock import lock_project
 from edgekit.workspace.merge import ConflictError, FileEdit, merge_edits
 from edgekit.workspace.states import FileState
 from tests.support import git
@@ -135,3 +140,72 @@ def test_a_damaged_workspace_is_rebuilt_from_the_patch(tmp_path, damaged):
     write(folder.workspace, {damaged: b"junk"})
     WorkingCopy(tmp_path, folder).apply()
     assert read(tmp_path) == START | {"a": AGENT}
+
+
+def described(path):
+    with path.open("rb") as file:
+        return metadata.read(file.fileno())
+
+
+def test_the_group_and_extended_attributes_outlast_an_apply_and_its_undo(tmp_path):
+    group = 4321 if os.geteuid() == 0 else os.getgroups()[-1]
+    wanted = metadata.Metadata(os.geteuid(), group, ((b"user.note", b"a\0b"),))
+    for name in read(write(tmp_path, {"edited": b"1", "deleted": b"2", "moved": LINES})):
+        with (tmp_path / name).open("rb") as file:
+            metadata.write(file.fileno(), wanted)
+    before = described(tmp_path / "edited")
+    assert (before.group, wanted.attributes[0] in before.attributes) == (group, True)
+    (copy := changed(tmp_path, {"edited": Program(b"new"), "deleted": None, "moved": None, "to": LINES})).apply()
+    assert list(map(described, tmp_path.iterdir())) == [before] * 2
+    copy.undo()
+    assert list(map(described, tmp_path.iterdir())) == [before] * 3
+
+
+def test_what_cannot_be_kept_is_named_in_the_review(tmp_path, monkeypatch):
+    project = write(tmp_path / "project", {"linked": b"1", "plain": b"2"})
+    (tmp_path / "twin").hardlink_to(project / "linked")
+    patch = changed(project, {"linked": b"new", "plain": b"new"}).patch
+    assert [change.flag for change in patch.files] == ["has another hard link, which will keep the old content", None]
+    monkeypatch.setattr(os, "geteuid", lambda: 4321)
+    assert "another user" in metadata.what_is_lost(project / "plain")
+
+
+def test_chosen_files_apply_while_a_conflicting_one_stays_in_the_patch(tmp_path):
+    copy = changed(write(tmp_path, START), {"a": AGENT, "in/file": b"agent\n", "new": b"new"})
+    whole, before = copy.patch, exactly(write(tmp_path, {"in/file": b"user\n"}))
+    copy.apply([0, 2])
+    assert read(tmp_path) == START | {"a": AGENT, "in/file": b"user\n", "new": b"new"}
+    copy = WorkingCopy(tmp_path, folder_of(copy))
+    assert ([change.path for change in copy.patch.files], copy.had_unsaved_changes) == (["in/file"], False)
+    assert (copy.undo(), copy.patch, exactly(tmp_path)) == ("apply", whole, before)
+
+
+def test_a_file_cannot_be_applied_without_the_deletion_that_makes_room_for_it(tmp_path):
+    copy = changed(write(tmp_path, {"a": LINES}), {"a/b": b"new"})
+    with pytest.raises(EdgekitError, match="a/b takes the place of a file"):
+        copy.apply([1])
+
+
+@pytest.mark.parametrize("other", [".", "in"])
+def test_an_apply_waits_for_another_in_the_same_files(tmp_path, other):
+    copy = changed(write(tmp_path, START), {"in/file": b"2\n"})
+    with ThreadPoolExecutor() as threads:
+        with lock_project(tmp_path / other):
+            applying = threads.submit(copy.apply)
+            assert (wait([applying], 0.3).done, read(tmp_path)) == (set(), START)
+        applying.result()
+    assert read(tmp_path)["in/file"] == b"2\n"
+
+
+def test_housekeeping_does_not_make_a_session_seem_open(tmp_path):
+    folder = folder_of(changed(tmp_path, {}))
+
+    def use():
+        with folder.locked():
+            return folder.is_open
+
+    with ThreadPoolExecutor() as threads:
+        with folder.held_closed():
+            using = threads.submit(use)
+            assert (wait([using], 0.1).done, folder.is_open) == (set(), False)
+        assert using.result()

@@ -4,6 +4,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import PurePosixPath
 from time import monotonic
@@ -118,6 +119,16 @@ class Grep(Tool):
         for name in names:
             with suppress(OSError, ValueError):  # binary, huge, or a link that leads outside
                 yield name, tree.lines(name)
+
+
+class BriefGrep(Grep):
+    """For the main agent, whose context is precious: it is told of three parameters, and may use them all."""
+
+    schema = replace(
+        Grep.schema,
+        parameters=Grep.schema.parameters[:3],
+        unlisted=(*Grep.schema.parameters[3:], *Grep.schema.unlisted),
+    )
 
 
 def _suffixes(file_type: str) -> tuple[str, ...]:
