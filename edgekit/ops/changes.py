@@ -3,11 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from edgekit.agent import records
 from edgekit.agent.describe import changes_so_far
-from edgekit.session.session import Session
 from edgekit.session.store.folder import check_patch_destination
 from edgekit.session.store.journal import Journal
 from edgekit.session.store.undo_stack import UndoKind
@@ -17,6 +16,9 @@ from edgekit.system.display import counted, some_names
 from edgekit.system.errors import RefusedError
 from edgekit.workspace import hunks
 from edgekit.workspace.patch import Patch, is_named
+
+if TYPE_CHECKING:  # `edgekit apply` should not wait for the agent and the engine to be imported
+    from edgekit.session.session import Session
 
 Direction = Literal["undo", "redo"]
 _DISCARDED = "(I discarded your earlier changes; the files are as they were before them.)"
@@ -65,11 +67,11 @@ class Stepped:
         return f"({told} {changes_so_far(self.patch)})"
 
 
-def apply(session: Session) -> Applied:
+def apply(session: "Session") -> Applied:
     return apply_copy(session.journal, session.copy)
 
 
-def step(session: Session, direction: Direction) -> Stepped:
+def step(session: "Session", direction: Direction) -> Stepped:
     session.environment.first_run.cancel()
     stepped = step_copy(session.journal, session.copy, direction)
     session.environment.tracker.forget_all()
@@ -77,12 +79,12 @@ def step(session: Session, direction: Direction) -> Stepped:
     return stepped
 
 
-def discard(session: Session) -> None:
+def discard(session: "Session") -> None:
     session.copy.discard()
     session.conversation.tell(_DISCARDED)
 
 
-def reject(session: Session, parts: Collection[hunks.HunkId]) -> None:
+def reject(session: "Session", parts: Collection[hunks.HunkId]) -> None:
     """Take these hunks out of the patch."""
     if parts:
         session.copy.reject(parts)

@@ -5,6 +5,9 @@ import shutil
 import stat
 from collections.abc import Collection, Container, Mapping
 from contextlib import suppress
+from functools import partial
+from io import FileIO
+from itertools import chain
 from pathlib import Path
 from time import time_ns
 from typing import IO
@@ -18,7 +21,8 @@ from edgekit.workspace.git import Git, GitError
 _IMPORT = ("-c", "pack.compression=0", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--depth=0")
 _INDEX = ("update-index", "--add", "--info-only", "-z", "--stdin")
 _COPIES = 4  # the files, the baseline, the history, and the repository that the model sees
-_MIN_CHUNK_BYTES, _MAX_CHUNK_BYTES = 2**12, 2**20
+_CHUNK_BYTES = 2**20
+_BLOB = b"blob\ndata %d\n%s\n"
 _MOST_PACKS = 50  # each synchronization adds one to the baseline
 # A file saved this recently could be saved again with the same ctime, on a disk that counts in seconds.
 RACY_NANOSECONDS = 2 * 10**9
@@ -34,7 +38,8 @@ def synchronize(repository: Path, files: FileStats, folder: WorkspaceFolder) -> 
     with suppress(OSError, ValueError, TypeError, GitError):  # then everything is copied
         stamps = _reusable(files, folder, git)
     if not stamps:
-        nofollow.remove_tree(folder.path)
+        for part in (folder.copy, folder.baseline):
+            nofollow.remove_tree(part)
         folder.copy.mkdir(parents=True)
         git.init()
     stamps |= _copy_files(repository, files, stamps, git)
@@ -118,27 +123,39 @@ def _make_folders(copy: Path, names: Collection[str]) -> None:
 
 
 def _copy_file(source: str, target: str, st: os.stat_result, blobs: IO[bytes] | None) -> os.stat_result | None:
-    """None if it cannot be read. Paths are strings here, because making 100,000 `Path`s takes a second."""
+    """None if it cannot be read. Strings and unbuffered files, because a project may have 200,000."""
     try:
-        link = os.readlink(os.fsencode(source)) if stat.S_ISLNK(st.st_mode) else None  # noqa: PTH115
-        old = None if link else open(source, "rb", buffering=0)  # noqa: PTH123, SIM115
+        if stat.S_ISLNK(st.st_mode):
+            os.symlink(link := os.readlink(os.fsencode(source)), target)  # noqa: PTH115, PTH211
+            if blobs:
+                blobs.write(_BLOB % (len(link), link))
+            return os.lstat(target)
+        old = os.open(source, os.O_RDONLY | os.O_NOFOLLOW)
     except (PermissionError, FileNotFoundError):
         return None
-    if old is None:
-        assert link
-        os.symlink(link, target)  # noqa: PTH211
-        if blobs:
-            blobs.write(b"blob\ndata %d\n%s\n" % (len(link), link))
-        return os.lstat(target)
-    with old, open(target, "xb+") as new:  # noqa: PTH123
-        chunk = min(max(st.st_size, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES)  # each read allocates this much
-        shutil.copyfileobj(old, new, chunk)
-        if blobs:  # read the copy, whose length cannot change meanwhile
-            blobs.write(b"blob\ndata %d\n" % new.tell())
-            new.seek(0)
-            shutil.copyfileobj(new, blobs, chunk)
-            blobs.write(b"\n")
-        new.flush()
-        os.fchmod(new.fileno(), st.st_mode & 0o777)
-        os.utime(new.fileno(), ns=(st.st_atime_ns, st.st_mtime_ns))  # or `make` would rebuild everything
-        return os.fstat(new.fileno())
+    try:
+        with FileIO(target, "x+") as new:
+            _copy_content(old, new, st.st_size, blobs)
+            os.fchmod(new.fileno(), st.st_mode & 0o777)
+            os.utime(new.fileno(), ns=(st.st_atime_ns, st.st_mtime_ns))  # or `make` would rebuild everything
+            return os.fstat(new.fileno())
+    finally:
+        os.close(old)
+
+
+def _copy_content(old: int, new: FileIO, size: int, blobs: IO[bytes] | None) -> None:
+    """The file may have changed since its size was read, so the blob is what was copied."""
+    first, length = os.read(old, min(size + 1, _CHUNK_BYTES)), 0
+    for chunk in chain(
+        [first], iter(partial(os.read, old, _CHUNK_BYTES), b"") if len(first) != size or size == _CHUNK_BYTES else ()
+    ):
+        length += len(chunk)
+        while chunk:
+            chunk = chunk[new.write(chunk) :]
+    if blobs and length == len(first):
+        blobs.write(_BLOB % (length, first))
+    elif blobs:
+        blobs.write(b"blob\ndata %d\n" % length)
+        new.seek(0)
+        shutil.copyfileobj(new, blobs, _CHUNK_BYTES)
+        blobs.write(b"\n")

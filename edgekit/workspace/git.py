@@ -35,12 +35,11 @@ class Git:
     git_dir: Path | None = None  # None: the user's own repository, with their ignore rules
     index: Path | None = None
     timeout: float = 300
+    objects: Path | None = None  # where new objects go, if not to the repository's own folder
     alternate: Path | None = None  # another folder of objects to read
 
-    def __call__(
-        self, *arguments: str, stdin: bytes = b"", accept: Iterable[int] = (0,), stdout: int = subprocess.PIPE
-    ) -> bytes:
-        with self._start(arguments, stdout, subprocess.PIPE) as process:
+    def __call__(self, *arguments: str, stdin: bytes = b"", accept: Iterable[int] = (0,)) -> bytes:
+        with self._start(arguments, subprocess.PIPE, subprocess.PIPE) as process:
             try:
                 output, stderr = process.communicate(stdin, self.timeout)
             except subprocess.TimeoutExpired:
@@ -111,7 +110,10 @@ class Git:
         if self.index:
             environment["GIT_INDEX_FILE"] = str(self.index)
         if self.alternate:
-            environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.path.relpath(self.alternate, self.work_tree)
+            quoted = str(self.alternate).replace("\\", r"\\").replace('"', r"\"")  # or a colon would split it
+            environment["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{quoted}"'
+        if self.objects:
+            environment["GIT_OBJECT_DIRECTORY"] = str(self.objects)
         # A relative entry would find a `git` that the model wrote, since git runs in the copy.
         environment["PATH"] = ":".join(place for place in os.get_exec_path() if place.startswith("/")) or os.defpath
         if self.git_dir:
@@ -121,7 +123,9 @@ class Git:
                 "GIT_CONFIG_GLOBAL": os.devnull,
                 "GIT_CONFIG_NOSYSTEM": "1",
             }
-        argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+        # What edgekit keeps in git can be made again from the project and the patch, so it need not wait for the disk.
+        settings = (*_SETTINGS, "core.fsync=none") if self.git_dir or self.objects else _SETTINGS
+        argv = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
         try:
             return subprocess.Popen(
                 argv,

@@ -25,7 +25,15 @@ _SECONDS = 60
 _MOST_SUBFOLDER_COMMITS = 1000
 _MOST_PACKS = 30
 # Deltas that exist are reused, and no time goes into new ones. A partial clone must not fetch what it lacks.
-_PACK = ("pack-objects", "--quiet", "--revs", "--window=0", "--compression=0", "--delta-base-offset")
+_PACK = (
+    "pack-objects",
+    "--quiet",
+    "--revs",
+    "--window=0",
+    "--compression=0",
+    "--delta-base-offset",
+    "--missing=allow-any",
+)
 _STATE = "state.json"
 
 
@@ -61,7 +69,7 @@ def update(project: Path, store: Path) -> History | None:
         remove_tree(store)
         Git(project, store).init()
     tip, wanted = _rewrite(git, Git(project, store), prefix) if prefix else (head, [head, *tags.values()])
-    _pack(git, [*wanted, *known], store, "--missing=allow-any")
+    _pack(git, [*wanted, *known], git.path_of("objects"), store / "objects")
     history = History(head, tip, branch, tags, shallow)
     storage.write_atomically(store / _STATE, msgspec.json.encode(history))
     return history
@@ -87,7 +95,7 @@ def create_repository(baseline: Git, store: Path, history: History | None, exclu
             (folder / "shallow").write_bytes(history.shallow)
         head, known = history.tip, git.object_id("rev-parse", f"{history.tip}^{{tree}}")
     if known != tree:
-        _pack(replace(git, alternate=baseline.git_dir / "objects"), [tree, *([f"^{known}"] if known else [])], folder)
+        _pack(git, [tree, *([f"^{known}"] if known else [])], baseline.git_dir / "objects", folder / "objects")
         parent = ("-p", head) if head else ()
         head = git.object_id("commit-tree", *parent, "-m", "Uncommitted changes" if head else "Baseline", tree)
     branch = f"refs/heads/{history.branch if history else 'main'}"
@@ -101,11 +109,10 @@ def create_repository(baseline: Git, store: Path, history: History | None, exclu
     (folder / "info/exclude").write_bytes(os.fsencode("\n".join([*CACHES, *(f"/{name}" for name in excluded)])))
 
 
-def _pack(git: Git, revisions: list[str], repository: Path, *options: str) -> None:
+def _pack(git: Git, revisions: list[str], source: Path, target: Path) -> None:
+    """From one folder of objects to another. git's temporary files go to the second."""
     stdin = "".join(f"{revision}\n" for revision in revisions).encode()
-    # Through a pipe: given a file name, git would write its temporary pack in the user's repository.
-    with Git(repository, repository).stream_to("index-pack", "--stdin") as pack:
-        git(*_PACK, *options, "--stdout", stdin=stdin, stdout=pack.fileno())
+    replace(git, objects=target, alternate=source)(*_PACK, str(target / "pack/pack"), stdin=stdin)
 
 
 def _tags(git: Git) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -62,7 +63,7 @@ class Workspace:
             return
         self._copy_carried(self._carried(self._original))
         if with_history is not None and with_history != read_json(files.has_history):
-            self._give_repository()
+            self._give_repository(self._history())
 
     @property
     def files(self) -> Collection[str]:
@@ -84,13 +85,15 @@ class Workspace:
         carried = self._carried(files)
         folder.invalidate()
         try:
-            unreadable = copying.synchronize(self.repository, files, folder)
+            with ThreadPoolExecutor(1) as beside:
+                commits = beside.submit(self._history)
+                unreadable = copying.synchronize(self.repository, files, folder)
             copying.copy_carried(self.repository, carried, self.copy)
             unreadable += self._make_empty_folders(files)
             for stale in (folder.included, folder.built, folder.next_baseline):
                 stale.unlink(missing_ok=True)
             self._load(_stat_cache(files), carried)
-            self._give_repository()
+            self._give_repository(commits.result())
         except BaseException:
             self.remove()
             raise
@@ -191,18 +194,20 @@ class Workspace:
             return True
         return False
 
-    def _give_repository(self) -> None:
-        folder, commits = self._folder, None
-        folder.has_history.unlink(missing_ok=True)
-        nofollow.remove_tree(self.copy / ".git")
-        if self._with_history is None:
-            return
+    def _history(self) -> history.History | None:
         try:
-            commits = history.update(self.repository, folder.history) if self._with_history else None
+            return history.update(self.repository, self._folder.history) if self._with_history else None
         except GitError as error:
             self.warnings.append(f"The sandbox does not have the project's git history ({error.stderr}).")
-        history.create_repository(self._git, folder.history, commits, self._excluded)
-        write_json(folder.has_history, self._with_history)
+            return None
+
+    def _give_repository(self, commits: history.History | None) -> None:
+        folder = self._folder
+        folder.has_history.unlink(missing_ok=True)
+        nofollow.remove_tree(self.copy / ".git")
+        if self._with_history is not None:
+            history.create_repository(self._git, folder.history, commits, self._excluded)
+            write_json(folder.has_history, self._with_history)
 
     def _make_empty_folders(self, files: Collection[str]) -> list[str]:
         """Return the folders that cannot be read."""

@@ -16,7 +16,7 @@ from tests.support import FIXED_LINE
 from tests.workspace.trees import write
 
 FIX = calling("Bash", command=f"sed -i.bak 's|.*return ordered.middle.|{FIXED_LINE}|' stats.py; rm stats.py.bak")
-BREAK = calling("Bash", command="echo 'def median(values): return 0' > stats.py")
+BREAK = calling("Bash", command="echo 'def mean(values): return 0' >> stats.py")
 NEEDS_METADATA = unit_test("import importlib.metadata as m", "self.assertEqual(m.version('shapes'), '1')").encode()
 EGG_INFO = {"shapes.egg-info/PKG-INFO": b"Name: shapes\nVersion: 1\n", ".gitignore": b"*.egg-info\n.env\n*.log\n"}
 natively_confined = pytest.mark.parametrize("kind", CONFINED[:2])
@@ -45,10 +45,10 @@ def test_they_run_while_the_model_loads(scripted_session, tmp_path, monkeypatch)
 def test_a_failure_from_before_is_told_from_one_that_the_patch_made(scripted_session):
     with scripted_session(test=UNITTEST) as session:
         stream = session.do("Note it.", NOTE, DONE, DONE, DONE)
-        assert "fail: test_even" in describe.tests_before_lines(of_kind(stream, events.TestsBefore)[0])
-        assert "Failed before this patch too: test_even" in session.backend.last_prompt
+        assert "fail: test_median_of_an_even" in describe.tests_before_lines(of_kind(stream, events.TestsBefore)[0])
+        assert "Failed before this patch too: test_median_of_an_even" in session.backend.last_prompt
         assert "Broken" not in report(stream)
-        assert "Broken by this patch: test_odd" in report(session.do("Break it.", BREAK, DONE, DONE, DONE))
+        assert "Broken by this patch: test_mean" in report(session.do("Break it.", BREAK, DONE, DONE, DONE))
 
 
 def test_after_an_apply_the_new_files_are_the_measure(scripted_session):
@@ -56,7 +56,7 @@ def test_after_an_apply_the_new_files_are_the_measure(scripted_session):
         session.do("Fix it.", FIX, DONE)
         changes.apply(session)
         stream = session.do("Break it.", BREAK, DONE, DONE, DONE)
-    assert "Broken by this patch: test_even" in report(stream)
+    assert "Broken by this patch: test_mean" in report(stream)
 
 
 @natively_confined

@@ -32,7 +32,7 @@ def kills(scratch, count, chance):
     """Each kill is timed from the moment that the journal's entry appears, since most of a run comes before that."""
     project, seen = write(scratch / "project", START), Counter()
     folder, before = store_session(project, CHANGES), read(project)
-    patch, after, seconds = folder.read_patch(), read(folder.workspace / "copy"), 0.05
+    patch, after, seconds = folder.read_patch(), read(folder.workspace / "copy"), 0.2
     while seen["kills"] < count:
         is_applied = read(project) == after
         command = (
@@ -44,7 +44,7 @@ def kills(scratch, count, chance):
             time.sleep(chance.uniform(0, seconds))
             process.kill()
         was_in_journal = bool(folder.unfinished_apply)
-        seconds *= 1.02 if was_in_journal else 0.9  # so that the kills keep covering the whole of it
+        seconds *= 1.02 if was_in_journal else 0.85  # so that the kills keep covering the whole of it
         seen["kills"] += process.returncode < 0
         seen["in the journal"] += was_in_journal
         seen["with some files changed"] += {n: v for n, v in read(project).items() if ".edgekit-" not in n} not in (

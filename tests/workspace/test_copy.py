@@ -135,3 +135,15 @@ def test_carried_files_are_never_in_the_patch(repository, open_workspace, carrie
     write(workspace.copy, {".env": b"secret, edited", "stats.py": b""})
     for opened in (workspace, open_workspace(repository)):
         assert [change.path for change in opened.patch().files] == [".gitignore", "stats.py"]
+
+
+@pytest.mark.parametrize("size", [0, 2**20 - 1, 2**20, 2**20 + 1, 3 * 2**20])
+@pytest.mark.parametrize("change", [0, -5, 5])
+def test_a_file_is_copied_whole_even_if_its_size_changes_once_it_is_listed(
+    tmp_path, open_workspace, monkeypatch, size, change
+):
+    project = write(tmp_path / "project", {"a": bytes(size)})
+    listed, content = listing.list_files(project), os.urandom(max(0, size + change))
+    monkeypatch.setattr("edgekit.workspace.workspace.list_files", lambda _: listed)
+    workspace = open_workspace(write(project, {"a": content}))
+    assert read(workspace.copy)["a"] == git(tmp_path / "workspace/baseline.git", "show", "HEAD:a") == content

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 from time import time
+from typing import TYPE_CHECKING
 
-from edgekit.chat.local import StateStore
 from edgekit.session.store import spares
 from edgekit.session.store.folder import InUseError, SessionFolder
 from edgekit.system import storage
@@ -13,6 +13,9 @@ from edgekit.system.errors import RefusedError
 from edgekit.system.units import read_size
 from edgekit.workspace.folder import WorkspaceFolder
 from edgekit.workspace.nofollow import remove_tree, tree_bytes
+
+if TYPE_CHECKING:
+    from edgekit.chat.local import StateStore
 
 _VARIABLE = "EDGEKIT_STATE_LIMIT"
 _DEFAULT_BYTES = 5_000_000_000
@@ -27,8 +30,10 @@ def limit() -> int:
         raise RefusedError(f"{_VARIABLE}: {error}") from None
 
 
-def state_store(conversation: Path | None = None) -> StateStore:
+def state_store(conversation: Path | None = None) -> "StateStore":
     """Private, like a session: a system prompt holds the project's AGENTS.md."""
+    from edgekit.chat.local import StateStore  # slow to import
+
     _prompt_cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     return StateStore(_prompt_cache_folder(), conversation, limit())
 
