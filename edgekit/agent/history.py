@@ -77,12 +77,12 @@ class History:
         self._append(said)
         self._log(said)
 
-    def add_task(self, task: str, *, only_answer: bool = False) -> None:
+    def add_task(self, task: str, *, only_answer: bool = False, is_remark: bool = False) -> None:
         """Add the user's message, or refuse it and change nothing."""
         backend, needed = self.backend, self._measure([UserMessage(task)])
         if needed + backend.max_reply_tokens // 2 > backend.context:
             raise ContextFullError(needed, backend.context)
-        self.add_input(records.Task(task, only_answer))
+        self.add_input(records.Task(task, only_answer, is_remark))
 
     def add_completion(self, completion: Completion) -> None:
         """The model has just answered `request`."""

@@ -54,10 +54,11 @@ class Conversation(_Record, frozen=True):
 
 
 class Task(_Record, frozen=True, omit_defaults=True):
-    """A message from the user. With `only_answer`, it is a question."""
+    """A message from the user. With `only_answer`, it is a question; a remark joins the running task."""
 
     text: str
     only_answer: bool = False
+    is_remark: bool = False
 
 
 class Feedback(_Record, frozen=True):
@@ -128,6 +129,7 @@ class TestedBefore(_Record, frozen=True):
     failing: tuple[str, ...] = ()
     sandbox_only: tuple[str, ...] = ()
     advice: str = ""
+    loads: bool = True  # whether all the code compiled and imported
 
 
 class Ended(_Record, frozen=True):

@@ -20,6 +20,11 @@ class Turn:
             return False
         return bool(reply.text) and not attempts_call(reply.text)
 
+    @property
+    def starts_task(self) -> bool:
+        has_task = any(isinstance(said, records.Task) and not said.is_remark for said in self.inputs)
+        return has_task and (not self.reply or self.is_answer)
+
     def tasks(self) -> list[str]:
         return [said.text for said in self.inputs if isinstance(said, records.Task)]
 
@@ -41,4 +46,4 @@ class Turn:
 
 def current_steps(steps: Sequence[Turn]) -> Sequence[Turn]:
     """From the last task that was given afresh. A "go on" or a correction belongs to the task that it interrupts."""
-    return steps[max(at for at, step in enumerate(steps) if step.tasks() and (not step.reply or step.is_answer)) :]
+    return steps[max(at for at, step in enumerate(steps) if step.starts_task) :]

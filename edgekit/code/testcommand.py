@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-_PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements.txt")
+_PYTHON_MANIFESTS = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "pytest.ini",
+    "tox.ini",
+    "requirements.txt",
+    "manage.py",
+)
+_STRAY = re.compile(r"(scripts?|tools?|utils|bench\w*|examples?|docs?|ci|\.\w+)/")
 _UNITTEST = "python -m unittest"
 _NO_NPM_TEST = "no test specified"  # in the script that `npm init` writes
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
@@ -33,19 +42,25 @@ def detect(project: ProjectFiles) -> tuple[str | None, str]:
     python_tests = sorted(filter(_PYTHON_TEST.search, project.names))
     python = list(_python(project, python_tests))
     others = [*_node(project), *_compiled(project), *_make(project), *_cmake(project)]
-    is_python = any(name in project.names for name in _PYTHON_MANIFESTS)
+    has_manifest = any(name in project.names for name in _PYTHON_MANIFESTS)
+    is_python = has_manifest and not all(map(_STRAY.match, python_tests))
     for command in [*python, *others] if is_python else [*others, *python]:
         return command, ""
     return None, NO_PYTEST if any(map(_PYTEST_FILE.search, python_tests)) else NO_TESTS
 
 
 def _python(project: ProjectFiles, tests: list[str]) -> Iterator[str]:
-    if project.has_pytest and any(map(_PYTEST_FILE.search, tests)):
+    settings = "".join(map(project.read, _PYTHON_MANIFESTS)) if "manage.py" in project.names else ""
+    if tests and "django" in project.read("manage.py") and not (project.has_pytest and "pytest" in settings):
+        yield "python manage.py test"
+    elif project.has_pytest and any(map(_PYTEST_FILE.search, tests)):
         yield "python -m pytest -q"
-    elif any("TestCase" in project.read(name) for name in tests[:_MOST_READ]):
-        folders = {name.partition("/")[0] if "/" in name else "" for name in tests}
+    elif cases := [name for name in tests[:_MOST_READ] if "TestCase" in project.read(name)]:
+        folders = {name.partition("/")[0] if "/" in name else "" for name in cases}
         is_apart = folders in ({"tests"}, {"test"}) and f"{min(folders)}/__init__.py" not in project.names
-        yield f"{_UNITTEST} discover -s {min(folders)}" if is_apart else _UNITTEST
+        options = f" -s {min(folders)}" if is_apart else ""
+        options += " -p '*test*.py'" if any(name.endswith("_test.py") for name in cases) else ""
+        yield f"{_UNITTEST} discover{options}" if options else _UNITTEST
 
 
 def _node(project: ProjectFiles) -> Iterator[str]:
@@ -63,6 +78,8 @@ def _compiled(project: ProjectFiles) -> Iterator[str]:
         yield "cargo test --no-fail-fast" + (" --workspace" if "[workspace]" in project.read("Cargo.toml") else "")
     if "go.mod" in names:
         yield "go test ./..."
+    elif "go.work" in names:
+        yield "go test $(go list -m -f '{{.Path}}/...')"
     if "pom.xml" in names:
         yield f"{'./mvnw' if 'mvnw' in names else 'mvn'} --offline --batch-mode test"
     if any(f"{stem}.gradle{ending}" in names for stem in ("build", "settings") for ending in ("", ".kts")):

@@ -44,11 +44,18 @@ _CTEST_TOTAL = re.compile(r"tests passed, (\d{1,9}) tests? failed out of (\d{1,9
 _FAILED_NAME = re.compile(
     r"^(?:\[ERROR\] )?([\w.$]+)(?:\([\w.$]*\))?(?: --)? +Time elapsed.*<<< (?:FAILURE|ERROR)"
     r"|^(\S+ > .{1,200}) FAILED$"
-    r"|^\s+\d+ - (.{1,200}) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted)\)"
-    r"|^  \d+\) (.{1,200}(?:\n {5,}.{1,200}){0,5}?):$"
+    r"|^[ \t]+\d+ - (.{1,200}) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted)\)"
+    r"|^  \d+\) (.{1,200}(?:\n {5,}+.{1,200}){0,5}?):$"
     r"|^FAIL: (\S+)$",
     re.MULTILINE,
 )
+_UNBUILT_PACKAGE = re.compile(r"^FAIL\t(\S+ \[(?:build|setup) failed\])", re.MULTILINE)
+_LOAD_ERROR = re.compile(
+    r"unittest\.loader\._FailedTest|errors? during collection|^SyntaxError: |COMPILATION ERROR|Compilation failed"
+    r"|could not compile|undefined reference to|Test suite failed to run|Failed Suites",
+    re.MULTILINE,
+)
+_NO_MESSAGE = "(a failure with no message)"
 _UNNAMED = "“"  # starts the name of a failure that is known only by its message
 _VARYING = re.compile(r"(?<=\w):\d+|0x[0-9a-f]+|[\d.]+ ?m?s\b")  # line numbers, addresses and times
 _MAX_NAME_LENGTH = 100
@@ -102,7 +109,9 @@ def count_tests(output: str) -> TestCounts:
     failures = numbers(r"^\S fail (\d{1,9})$") or numbers(r"\b(\d{1,9}) (?:fail(?:ed|ing|ures?)|errors? in)\b")
     if passes or failures:
         return TestCounts(sum(passes), sum(failures))
-    marked = len(re.findall(r"^[ \t]*(?:--- FAIL|not ok\b|FAIL(?:ED)?[: ])|:\d+: .*\bexpected\b", output, re.MULTILINE))
+    marked = len(
+        re.findall(r"^[ \t]*(?:--- FAIL|not ok\b|FAIL(?:ED)?[: ])|:\d+: .{0,300}\bexpected\b", output, re.MULTILINE)
+    )
     return TestCounts(None, None if _COMPILE_ERROR.search(output) else marked or None)
 
 
@@ -132,16 +141,24 @@ def failing_tests(output: str) -> tuple[str, ...]:
     found = failures(output, str)
     listed = (" ".join("".join(groups).split()) for groups in _FAILED_NAME.findall(_plain(output)))
     names = [one.test for one in found if one.test] or list(listed) or list(map(name_of, found))
-    return tuple(dict.fromkeys(names))[:MAX_FAILURES]
+    return tuple(dict.fromkeys([*_UNBUILT_PACKAGE.findall(output), *names]))[:MAX_FAILURES]
+
+
+def fails_to_load(output: str) -> bool:
+    """Whether some of the code did not compile or import, so that its tests did not run."""
+    output = _plain(output)
+    return any(pattern.search(output) for pattern in (_LOAD_ERROR, _COMPILE_ERROR, _UNBUILT_PACKAGE))
 
 
 def name_of(failure: TestFailure) -> str:
     first_line = failure.message.partition("\n")[0]
+    if not (failure.test or _ERROR_WORD.search(first_line)):
+        return _NO_MESSAGE
     return failure.test or f"{_UNNAMED}{_VARYING.sub('', first_line)[:_MAX_NAME_LENGTH]}”"
 
 
 def is_test_name(name: str) -> bool:
-    return not name.startswith((_UNNAMED, "ERROR collecting"))
+    return not name.startswith((_UNNAMED, _NO_MESSAGE))
 
 
 def _plain(output: str) -> str:

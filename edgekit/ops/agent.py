@@ -130,7 +130,7 @@ def _call_for_user(session: Session, tool: Tool, subject: str, verb: str, stop: 
     """`subject` is the tool's first argument."""
     session.environment.refresh()
     if tool.changes_files:
-        yield from session.environment.finish_first_run(stop)
+        session.environment.first_run.cancel()
     before, toolbox = session.copy.patch, session.conversation.toolbox.only(tool)
     call = events.ToolCall(tool.schema.name, {tool.schema.parameters[0].name: subject})
     yield call

@@ -21,7 +21,8 @@ if TYPE_CHECKING:  # `edgekit apply` should not wait for the agent and the engin
     from edgekit.session.session import Session
 
 Direction = Literal["undo", "redo"]
-_DISCARDED = "(I discarded your earlier changes; the files are as they were before them.)"
+DISCARDED = "(I discarded your earlier changes; the files are as they were before them.)"
+TURN_UNDONE = "I undid the changes of your last turn."
 _REJECTED = "(I rejected a part of your changes, and took it out of the files. {})"
 _SUMMARIES = {
     ("undo", "apply"): "The apply is undone in your files",
@@ -60,7 +61,7 @@ class Stepped:
     @property
     def for_model(self) -> str:
         told = {
-            ("undo", "turn"): "I undid the changes of your last turn.",
+            ("undo", "turn"): TURN_UNDONE,
             ("redo", "apply"): "I applied your changes again.",
             ("redo", "discard"): "I discarded changes of yours again.",
         }.get((self.direction, self.kind), "I put back your earlier changes, unapplied.")
@@ -81,7 +82,7 @@ def step(session: "Session", direction: Direction) -> Stepped:
 
 def discard(session: "Session") -> None:
     session.copy.discard()
-    session.conversation.tell(_DISCARDED)
+    session.conversation.tell(DISCARDED)
 
 
 def reject(session: "Session", parts: Collection[hunks.HunkId]) -> None:

@@ -44,7 +44,7 @@ class Selection:
         found: set[int] = set()
         for name in self.names:
             if not (matching := self._matching(patch, self.in_project(name))):
-                listed = some_names([change.path for change in patch.files])
+                listed = some_names([change.path for change in patch.files]) or "no file"
                 also = " Give an id from `edgekit sessions`, or one of those." if name == self.may_be_an_id else ""
                 raise RefusedError(
                     f"{name} is not in the patch of {self.saved.folder.name}, which has: {listed}.{also}"
@@ -64,29 +64,29 @@ class Selection:
 
 
 def select(words: Sequence[str], here: Path, on_report: OnReport) -> Selection:
-    """The first word is a session's id, unless no session has it or a file does. Then all the words are files."""
+    """The first word is a session's id, unless no session has it, or it is a file of this folder's latest patch."""
     _recover(on_report)
-    reference, names, doubtful = words[0] if words else LATEST, words[1:], None
+    if not all(word.strip() for word in words):
+        raise RefusedError("One of the names is empty. Give a session's id or a file, or leave it out.")
+    reference, as_files = words[0] if words else LATEST, None
+    with suppress(RefusedError):
+        as_files = Selection(find_session(LATEST, here, or_above=True), words, reference)
     try:
         saved = find_session(reference, here, or_above=True)
-        if reference != saved.folder.name and os.path.lexists(here / reference) and words:
-            saved, names = find_session(LATEST, here, or_above=True), words
-    except RefusedError as no_session:
-        try:
-            saved, names, doubtful = find_session(LATEST, here, or_above=True), words, reference
-        except RefusedError:
-            raise no_session from None
-    return Selection(saved, names, doubtful)
+    except RefusedError:
+        if as_files:
+            return as_files
+        raise
+    if as_files and reference not in (LATEST, saved.folder.name):
+        with suppress(RefusedError):
+            replace(as_files, names=[reference]).chosen(_saved_patch(as_files.saved))
+            return as_files
+    return Selection(saved, words[1:])
 
 
 def diff(selection: Selection) -> Patch:
     """It also works while the session is open."""
-    saved = selection.saved
-    if not (content := saved.folder.read_patch()):
-        patch = Patch()
-    elif not (patch := read_patch(saved.folder.workspace, saved.repository, content) or Patch()).files:
-        with _reopened(saved) as (_, copy):
-            patch = copy.patch
+    patch = _saved_patch(selection.saved)
     return hunks.part(patch, selection.chosen(patch), must_apply=False)
 
 
@@ -110,11 +110,15 @@ def apply(
         for line in describe.review_warnings(hunks.part(copy.patch, chosen)):
             on_report(progress.Warning(line))
         applied = changes.apply_copy(journal, copy, chosen)
+    if not (applied.patch.is_whole or applied.files_left) and saved.folder.left_out.exists():
+        on_report(progress.Info(f"The files that were left out are in {saved.folder.left_out}."))
+    if commit and not pending:
+        on_report(progress.Warning("No commit was made."))
     if not (commit and pending):
         return applied
     try:
         message = _commit_message(saved) if commit.message is None else commit.message
-        return replace(applied, commit=pending.make(message, edit=commit.edit))
+        return replace(applied, commit=pending.make(message, on_report, edit=commit.edit))
     except EdgekitError as error:
         raise EdgekitError(
             f"The changes are applied, but {error}. Commit them yourself, or take them back: edgekit undo {name}"
@@ -137,6 +141,17 @@ def step(reference: str, here: Path, direction: Direction, on_report: OnReport) 
         return stepped
 
 
+def _saved_patch(saved: SavedSession) -> Patch:
+    folder, content = saved.folder, saved.folder.read_patch()
+    saved.check_project()
+    if patch := read_patch(folder.workspace, saved.repository, folder.prefix(saved.repository), content):
+        return patch
+    if not content:
+        return Patch()
+    with _reopened(saved) as (_, copy):
+        return copy.patch
+
+
 def _recover(on_report: OnReport) -> dict[str, Recovery]:
     recoveries = {recovery.session: recovery for recovery in recover_all()}
     for recovery in recoveries.values():
@@ -153,6 +168,10 @@ def _commit_message(saved: SavedSession) -> str:
                 tasks.append(record.text.strip())
             elif isinstance(record, records.Applied) and tasks:
                 tasks, latest = [], tasks
+            elif isinstance(record, records.Feedback) and record.text == changes.DISCARDED:
+                tasks = []
+            elif isinstance(record, records.Feedback) and changes.TURN_UNDONE in record.text:
+                tasks = tasks[:-1]
     first_line = one_line(latest[0].partition("\n")[0])
     subject = textwrap.shorten(first_line, _SUBJECT_WIDTH, placeholder="...")
     return "\n\n".join([subject, *(latest[1:] if subject == latest[0] else latest)]) + "\n"

@@ -62,7 +62,7 @@ class Bubblewrap(Sandbox):
             self._overlays.forget(packages)
 
     def _execute(self, command: str, watchdog: Watchdog, on_output: OnOutput, pipes: Pipes | None) -> CommandResult:
-        path = ":".join([*self._policy.bin_folders(), SYSTEM_PATH])
+        path = ":".join([*self._policy.bin_folders(HOME), SYSTEM_PATH])
         variables = {"PATH": path} | self._policy.variables(HOME, has_overlays=self.has_overlays)
         with tempfile.TemporaryFile(buffering=0) as rules:
             has_rules = rules.write(seccomp_filter() or b"") > 0

@@ -169,7 +169,7 @@ class Docker(Sandbox):
     def _variables(self) -> dict[str, str]:
         policy = self._policy
         image_env = dict(entry.partition("=")[::2] for entry in self._image["Config"].get("Env") or ())
-        path = policy.bin_folders(with_environment=self._uses_host_python, with_toolchains=False)
+        path = policy.bin_folders(with_environment=self._uses_host_python)
         variables = {"PATH": ":".join([*path, image_env.get("PATH", "/usr/local/bin:/usr/bin:/bin")]), "USER": "agent"}
         if not self._uses_host_python:  # an image may have the project installed elsewhere
             host_packages = map(str, site_folders(policy.environment) if self._mounts_host_env else ())

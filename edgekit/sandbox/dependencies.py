@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from edgekit.sandbox.policy import SandboxPolicy
-from edgekit.sandbox.toolchains import PACKAGES
+from edgekit.sandbox.toolchains import COMMANDS, PACKAGES
 from edgekit.workspace import nofollow
 
 ORIGINAL = f".edgekit/{PACKAGES}"  # in a folder of links; under this name, the packages there find each other
@@ -60,6 +60,8 @@ def furnish_home(policy: SandboxPolicy, home: Path, *, has_overlays: bool) -> No
     """Give the private home what tools expect there. Call it before any of the model's commands has run."""
     for name, content in policy.toolchains.home_files.items():
         nofollow.write_file(home, name, content, None)
+    for name, program in policy.toolchains.commands.items():
+        nofollow.write_link(home, f"{COMMANDS}/{name}", os.fsencode(program))
     for cache in policy.toolchains.caches:
         if cache.link and (has_overlays or not cache.needs_writes):
             nofollow.write_link(home, cache.link, os.fsencode(cache.path))

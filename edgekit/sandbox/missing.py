@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgekit.sandbox.base import CommandResult
+from edgekit.sandbox.toolchains import is_shim
 
 _MODULE = re.compile(r"(?m)(?:ModuleNotFoundError|/python[\d.]*): No module named '?([A-Za-z_][\w.]{0,99})'?$")
 _NODE_MODULE = re.compile(r"Cannot find (?:module|package) '([@\w][\w@/.-]{0,99})'")
@@ -29,7 +30,9 @@ class Dependency:
     is_on_host: bool = False  # so only the sandbox lacks it
 
 
-NOT_DOWNLOADED = Dependency("a dependency", "A dependency is not downloaded. Run the tests yourself while online.")
+NOT_DOWNLOADED = Dependency(
+    "a dependency", "A dependency is not downloaded. If the project needs it, run the tests yourself while online."
+)
 
 
 def find_missing(result: CommandResult, repository: Path, copy: Path, environment: Path | None) -> Iterator[Dependency]:
@@ -50,13 +53,17 @@ def find_missing(result: CommandResult, repository: Path, copy: Path, environmen
         yield Dependency(name, f"The package {name} is missing. If the project needs it, install it while online.")
     for name in _PROGRAM.findall(text):
         yield _missing_program(name, repository)
-    if result.exit_code and _OFFLINE.search(text):
+    if lacks_download(result):
         yield NOT_DOWNLOADED
+
+
+def lacks_download(result: CommandResult) -> bool:
+    return bool(result.exit_code and _OFFLINE.search(result.log))
 
 
 def _missing_program(name: str, repository: Path) -> Dependency:
     lacking = f"The program {name} is not in the sandbox."
-    if found := shutil.which(name):
+    if (found := shutil.which(name)) and not is_shim(Path(found)):
         folder = Path(found).resolve().parent
         return Dependency(name, f"{lacking} Add --read-only {shlex.quote(str(folder))}", is_on_host=True)
     if (repository / "package.json").exists() and not (repository / "node_modules").exists():

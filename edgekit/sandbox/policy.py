@@ -1,6 +1,7 @@
 """The sandbox policy: the paths and environment variables that commands get, in every kind of sandbox."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import Self
 
 from edgekit.sandbox import interpreter, toolchains
 from edgekit.sandbox.settings import SandboxSettings
-from edgekit.sandbox.toolchains import HOME_MARK, PACKAGES, Toolchains
+from edgekit.sandbox.toolchains import COMMANDS, HOME_MARK, PACKAGES, Toolchains
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 from edgekit.workspace import nofollow
@@ -109,14 +110,16 @@ class SandboxPolicy:
             own |= {one.read_only_variable: str(one.path) for one in self.toolchains.caches if one.read_only_variable}
         return NONINTERACTIVE_ENV | _OFFLINE_ENV | own | self.settings.variables
 
-    def bin_folders(self, *, with_environment: bool = True, with_toolchains: bool = True) -> list[str]:
-        """The folders to put in front of the system's PATH."""
+    def bin_folders(self, home: Path | None = None, *, with_environment: bool = True) -> list[str]:
+        """The folders to put in front of the system's PATH. Given the sandbox's home, the toolchains' too."""
         folders = [path if path.name == "bin" else path / "bin" for path in self.user_paths]
         if with_environment:
             folders.insert(0, self.environment / "bin")
-        if with_toolchains:
-            folders += (path for path in self.toolchains.path if str(path) not in SYSTEM_PATH.split(":"))
-        return [str(path) for path in dict.fromkeys(folders) if path.is_dir()]
+        found = [str(path) for path in folders if path.is_dir()]
+        if home and self.toolchains.commands:
+            others = (str(path) for path in self.toolchains.path if str(path) not in SYSTEM_PATH.split(":"))
+            found += [str(home / COMMANDS), *others]
+        return list(dict.fromkeys(found))
 
     def python_path(self, root: Path) -> list[str]:
         """PYTHONPATH entries that make the copy at `root` win over an editable install of the project."""
@@ -134,10 +137,17 @@ def _shareable(found: Toolchains, repository: Path, lent: list[Path]) -> Toolcha
     programs = set(filter(is_allowed, programs))
     return replace(
         found,
+        commands={name: real for name, real in found.commands.items() if _is_unusual(name, real)},
         programs=sorted(path for path in programs if programs.isdisjoint(path.parents)),
         caches=[cache for cache in found.caches if cache.path.is_dir() and is_allowed(cache.path)],
         packages=list(dict.fromkeys([*found.packages, *lent])),
     )
+
+
+def _is_unusual(name: str, real: Path) -> bool:
+    """Whether the system's PATH would lead elsewhere."""
+    usual = shutil.which(name, path=SYSTEM_PATH)
+    return not (usual and Path(usual).resolve() == real.resolve())
 
 
 def _reason_not_to_share(path: Path, repository: Path) -> str | None:

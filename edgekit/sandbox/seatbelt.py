@@ -62,7 +62,7 @@ class Seatbelt(Sandbox):
         rules = build_profile(policy, [self.root, lease.host_tmp])
         self._argv = [str(PROGRAM), "-p", rules.text, *(f"-D{name}={path}" for name, path in rules.parameters.items())]
         variables = {
-            "PATH": ":".join([*policy.bin_folders(), _SYSTEM_PATH]),
+            "PATH": ":".join([*policy.bin_folders(lease.host_tmp), _SYSTEM_PATH]),
             "PYTHONPATH": ":".join(policy.python_path(self.root)),
             "TMPDIR": str(lease.host_tmp),
             "GIT_CONFIG_NOSYSTEM": "1",  # Homebrew's gitconfig is in a denied folder

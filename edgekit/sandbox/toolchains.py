@@ -22,12 +22,16 @@ from edgekit.workspace.ignoring import folders_to_top, is_under_git
 
 HOME_MARK = "{home}"  # in a variable's value, the sandbox's home folder
 PACKAGES = "node_modules"
+COMMANDS = ".edgekit-bin"  # in that home; it has a link for each command
 _MAX_DEPTH, _MAX_FOLDERS = 3, 1000
 _MANIFEST = re.compile(
     r"package\.json|Cargo\.toml|go\.(mod|work)|pom\.xml|\w+\.gradle(\.kts)?|(GNU)?[Mm]akefile|CMakeLists\.txt"
 )
-_PARTS = ("bin", "boot", "lib", "lib64", "libexec", "include", "share/cmake*", "share/nodejs", "conf")
+_PARTS = ("bin", "lib", "lib64", "libexec", "include", "share/cmake*", "share/nodejs", "pyvenv.cfg")
+_MAVEN_PARTS = ("boot", "conf")
 _CONDA_PARTS = ("share", "go", "opt", "*-linux-gnu")
+_CARGO_FOLDERS = ("directory", "local-registry")
+_URL_SECRETS = re.compile(r"(?<=//)[^/]*@|\?.*")
 _MAVEN_SETTINGS = b"<settings><offline>true</offline></settings>\n"
 # Maven notes which mirror each file came from, and offline it refuses those of a mirror that it is not told of.
 _MAVEN_OPTIONS = f"-Duser.home={HOME_MARK} -Daether.enhancedLocalRepository.trackingFilename=_untracked"
@@ -46,6 +50,7 @@ class Cache:
 @dataclass
 class Toolchains:
     programs: list[Path] = field(default_factory=list)
+    commands: dict[str, Path] = field(default_factory=dict)  # each name, and the real file that it runs
     path: list[Path] = field(default_factory=list)
     caches: list[Cache] = field(default_factory=list)
     packages: list[Path] = field(default_factory=list)  # node_modules folders in the project
@@ -110,7 +115,10 @@ class _Finder:
         found.caches += (Cache(cargo / name, f".cargo/{name}") for name in ("registry", "git"))
         found.caches.append(Cache(rustup / "toolchains", ".rustup/toolchains"))
         found.home_files[".rustup/settings.toml"] = read_text(rustup / "settings.toml").encode()
-        found.home_files[".cargo/config.toml"] = _cargo_sources(cargo).encode()
+        sources = dict(_cargo_sources(cargo))
+        found.caches += (Cache(Path(value)) for key, value in sources.items() if key.endswith(_CARGO_FOLDERS))
+        lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in sources.items())
+        found.home_files[".cargo/config.toml"] = os.fsencode("".join(lines))
         found.variables |= {"CARGO_NET_OFFLINE": "true", "RUSTUP_AUTO_INSTALL": "0", **_inherited("RUSTUP_TOOLCHAIN")}
 
     def go(self) -> None:
@@ -158,12 +166,18 @@ class _Finder:
     def share(self, *names: str) -> list[Path]:
         """Share these programs as the user's shell finds them. Return the real files."""
         real = []
-        for found in filter(None, (shutil.which(name, path=os.pathsep.join(self._search)) for name in names)):
-            chain = list(links_of(Path(found)))
-            self.found.path.append(chain[0].parent)
-            self.found.programs += (path for program in chain for path in _installation(program))
-            self.found.credentials += (program.parent.parent / "etc/npmrc" for program in chain)
-            real.append(chain[-1])
+        for name in names:
+            candidates = (Path(folder, name) for folder in self._search if shutil.which(name, path=folder))
+            if not (found := next(filter(_can_share, candidates), None)):
+                continue
+            *links, program = links_of(found)
+            # A link may be among the user's own scripts, so it is made again in the sandbox's home.
+            self.found.commands[name] = program
+            for one in (*(link for link in links if (link.parent.parent / "conda-meta").is_dir()), program):
+                self.found.programs += _installation(one)
+                self.found.credentials.append(one.parent.parent / "etc/npmrc")
+                self.found.path += [one.parent] if _has_own_prefix(one) else []
+            real.append(program)
         return real
 
     def _java(self) -> None:
@@ -175,16 +189,41 @@ class _Finder:
                 self.found.variables["JAVA_HOME"] = str(home)
 
 
+def is_shim(program: Path) -> bool:
+    """Whether a version manager has put it there, to start a program that edgekit cannot find without running it."""
+    return not {"shims", ".volta"}.isdisjoint(program.parts)
+
+
+def _can_share(program: Path) -> bool:
+    """A script among the user's own files may need any of them."""
+    real = program.resolve()
+    return not is_shim(program) and (PACKAGES in real.parts or _has_own_prefix(real) or not _is_script(real))
+
+
+def _is_script(program: Path) -> bool:
+    with suppress(OSError), program.open("rb") as file:
+        return file.read(2) == b"#!"
+    return False
+
+
+def _has_own_prefix(program: Path) -> bool:
+    """Whether it is in the bin of an installation, and not among the user's own files."""
+    prefix = program.parent.parent
+    is_personal = Path.home().is_relative_to(prefix) or prefix == Path.home() / ".local"
+    return program.parent.name == "bin" and not is_personal and ((prefix / "lib").is_dir() or not _is_script(program))
+
+
 def _installation(program: Path) -> Iterator[Path]:
     """What a program needs from the folder that it is installed in."""
     prefix = program.parent.parent
     if PACKAGES in program.parts:
         yield Path(*program.parts[: program.parts.index(PACKAGES) + 1])
-    elif program.parent.name != "bin" or Path.home().is_relative_to(prefix):
+    elif not _has_own_prefix(program):
         yield program
     else:
-        parts = (*_PARTS, *(_CONDA_PARTS if (prefix / "conda-meta").is_dir() else ()))
-        yield from (path for part in parts for path in sorted(prefix.glob(part)) if path.is_dir())
+        parts = [*_PARTS, *(_CONDA_PARTS if (prefix / "conda-meta").is_dir() else ())]
+        parts += _MAVEN_PARTS if program.name == "mvn" else ()
+        yield from (path for part in parts for path in sorted(prefix.glob(part)))
 
 
 def _nearby_files(repository: Path) -> Iterator[Path]:
@@ -207,17 +246,16 @@ def _is_tracked(folder: Path) -> bool:
     return is_under_git(folder.parent) and bool(Git(folder.parent)("ls-files", "--", folder.name))
 
 
-def _cargo_sources(cargo: Path) -> str:
-    """The mirrors that the user's config names, since the cache is filed by them. Tokens stay out."""
-    lines = []
+def _cargo_sources(cargo: Path) -> Iterator[tuple[str, str]]:
+    """The settings that say where packages come from, since the cache is filed by that. Tokens stay out."""
     with suppress(tomllib.TOMLDecodeError, AttributeError):
         config = tomllib.loads(read_text(cargo / "config.toml") or read_text(cargo / "config"))
         for section in ("source", "registries"):
             for name, table in config.get(section, {}).items():
-                for key in ("replace-with", "registry", "index"):
-                    if isinstance(value := table.get(key), str) and not re.search(r"//[^/]*@|\?", value):
-                        lines.append(f"{section}.{json.dumps(name)}.{key} = {json.dumps(value)}\n")
-    return "".join(lines)
+                for key in ("replace-with", "registry", "index", *_CARGO_FOLDERS):
+                    if isinstance(value := table.get(key), str):
+                        public = str(cargo.parent / value) if key in _CARGO_FOLDERS else _URL_SECRETS.sub("", value)
+                        yield f"{section}.{json.dumps(name)}.{key}", public
 
 
 def _folder(variable: str, default: str) -> Path:

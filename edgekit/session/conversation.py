@@ -75,15 +75,17 @@ class MainConversation:
         self.history = History(backend, opening, self._describe_state, journal.add)
         self.history.restore(earlier)
 
-    def add_task(
-        self, text: str, texts: Mapping[str, str], history: History | None = None, *, only_answer: bool = False
-    ) -> MessageWithFiles:
+    def add_task(self, text: str, texts: Mapping[str, str], *, only_answer: bool = False) -> MessageWithFiles:
+        attached = attach(text, self._environment.tree, texts)
+        self.history.add_task(attached.text, only_answer=only_answer)
+        self._show_files(attached, self.history)
+        return attached
+
+    def add_remark(self, text: str, history: History) -> MessageWithFiles:
         """`history` is a try's own, where it has one."""
-        tree, history = self._environment.tree, history or self.history
-        attached = attach(text, tree, texts)
-        history.add_task(attached.text, only_answer=only_answer)
-        if files := attached.shown(self.toolbox, Read(tree, self._environment.tracker).whole_file):
-            history.add_input(records.Feedback(files))
+        attached = attach(text, self._environment.tree)
+        history.add_task(attached.text, is_remark=True)
+        self._show_files(attached, history)
         return attached
 
     def can_add_remark(self, text: str) -> bool:
@@ -137,6 +139,10 @@ class MainConversation:
         if models.explorer is models.backend and not models.backend.save_state():
             yield events.Notice(_WILL_READ_AGAIN)
         return (yield from explore(models.explorer, self._environment.tree, query, self._seed, stop))
+
+    def _show_files(self, attached: MessageWithFiles, history: History) -> None:
+        if files := attached.shown(self.toolbox, Read(self._environment.tree, self._environment.tracker).whole_file):
+            history.add_input(records.Feedback(files))
 
     def _tools(self, settings: records.Settings, defaults: catalog.ModelDefaults) -> tuple[Toolbox, Tools]:
         """The toolbox, and the schemas in the words that this model was trained on."""

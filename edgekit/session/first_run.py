@@ -10,6 +10,7 @@ from time import monotonic
 from edgekit.agent import events, records
 from edgekit.code import testlog
 from edgekit.sandbox.base import POLL_SECONDS, CommandResult, Sandbox
+from edgekit.sandbox.missing import NOT_DOWNLOADED, lacks_download
 from edgekit.session.sandbox_only import Diagnosis
 from edgekit.session.store.journal import Journal
 from edgekit.session.test_outcome import verdict
@@ -37,6 +38,7 @@ class FirstRun:
         self._running: Future[Finished] | None = None
         self._stop = threading.Event()
         self._last: Finished | None = None
+        self._is_too_slow = False  # it timed out or the user stopped it, so no later task waits for it again
 
     def outcome(self, command: str | None) -> records.TestedBefore | None:
         """For the baseline as it now is."""
@@ -44,7 +46,8 @@ class FirstRun:
         return last if last and (last.command, last.baseline) == (command, self._copy.workspace.baseline.tree) else None
 
     def start(self, command: str | None) -> None:
-        if command and not (self._running or self._copy.patch.files or self.outcome(command)):
+        if command and not (self._running or self._is_too_slow or self._copy.patch.files or self.outcome(command)):
+            self._copy.workspace.test_output.begin_run()
             self._stop, threads = threading.Event(), ThreadPoolExecutor(1)
             self._running = threads.submit(self._run, command, self._copy.workspace.baseline.tree, self._stop)
             threads.shutdown(wait=False)
@@ -57,6 +60,7 @@ class FirstRun:
             wait([running], POLL_SECONDS)
         is_whole = running.done()
         self.cancel()
+        self._is_too_slow = not is_whole or running.result().result.interruption == "timeout"
         if is_whole:
             self._last = running.result()
             self._journal.add(record := self._last.record)
@@ -84,6 +88,8 @@ class FirstRun:
         failing, diagnosis = testlog.failing_tests(result.log) if outcome == "failed" else (), None
         if result.interruption == "timeout":
             outcome, detail, failing = "not_run", f"they take over {SECONDS} s", ()
+        elif lacks_download(result):
+            outcome, detail, failing = "not_run", f"{NOT_DOWNLOADED.name} is missing", ()
         elif outcome != "passed" and not result.interruption:
             with suppress(EdgekitError, OSError):  # the outcome stands without it
                 diagnosis = self._diagnose(command, result, seconds, stop)
@@ -96,5 +102,6 @@ class FirstRun:
             failing=failing,
             sandbox_only=diagnosis.tests if diagnosis else (),
             advice=diagnosis.advice if diagnosis else "",
+            loads=outcome == "passed" or not testlog.fails_to_load(result.log),
         )
         return Finished(record, result, seconds)

@@ -110,7 +110,7 @@ class GuidedRepair:
         task = self._task
         for remark in task.remarks.collect():
             yield remark
-            task.history.add_task(remark.text)
+            task.history.add_task(remark.text, is_remark=True)
         new = [text for text in task.remarks.texts if text not in self._text.split("\n\n") and text not in self._heard]
         self._text, self._heard = "\n\n".join([self._text, *new]), list(task.remarks.texts)
         return bool(new)

@@ -132,15 +132,17 @@ class ProjectTests:
             self.seconds = first.seconds
             return first.result
         self._shell.sandbox.restore_packages()
+        self._copy.workspace.test_output.begin_run()
         started = monotonic()
         done = self._shell.run(command, seconds, stop)
+        self._copy.workspace.test_output.end_run()
         self.seconds = monotonic() - started
         return done
 
     def _missing_dependency(self, done: CommandResult) -> tuple[Outcome, str] | None:
         """The model cannot fix tests that fail to load for lack of a package, unless its own patch imports it."""
         lacking = self._missing.find_missing(done)
-        if NOT_DOWNLOADED in lacking and not (self.before and self.before.outcome == "passed"):
+        if NOT_DOWNLOADED in lacking and not (self.before and self.before.outcome != "not_run"):
             return "not_run", f"{NOT_DOWNLOADED.name} is missing"
         if done.exit_code in _NONE_COLLECTED and "pytest" in (self.command or ""):
             for lack in lacking:

@@ -63,20 +63,28 @@ class Steps:
     def redo(self, current: Patch) -> UndoKind:
         step = self._begin(self._redo, current, "redo")
         if step.kind == "apply":
-            names = self._workspace.baseline.names_changed(self._tree_of(step, "redone"))
+            trees = self._workspace.baseline
+            names = trees.names_changed(trees.tree_after(self._patch_of(step, "redone")))
             chosen = [index for index, change in enumerate(current.files) if change.paths & names]
             self._apply(current, chosen, [step.path], "redone")
         else:
             self._trade(step, self._undo, current, "redone")
         return step.kind
 
-    def retire(self) -> None:
-        """The steps no longer lead anywhere. They stay as files."""
-        for stack in (self._undo, self._redo):
+    def retire(self, patch: bytes) -> None:
+        """The user has applied the patch by hand, so no step could take it back. All of them stay as files."""
+        earlier = self._folder.earlier
+        place = earlier / str(len(list(earlier.glob("*"))) + 1)
+        storage.write_atomically(place / self._folder.patch_file.name, patch)
+        for stack in (self._undo, self._redo) if self.undoable != "apply" else ():
             if stack.steps():
-                self._folder.earlier.mkdir(exist_ok=True)
-                number = len(list(self._folder.earlier.iterdir())) + 1
-                stack.folder.rename(self._folder.earlier / f"{number}-{stack.folder.name}")
+                stack.folder.rename(place / stack.folder.name)
+
+    def rebased(self, patch: bytes) -> bytes | None:
+        """None if it conflicts with the project as it was last copied."""
+        with suppress(GitError):
+            return self._workspace.baseline.rebased(patch, self._folder.bases)
+        return None
 
     def _begin(self, stack: StepStack, current: Patch, verb: str) -> Step:
         if not (step := stack.top()):
@@ -116,8 +124,7 @@ class Steps:
     def _trade(self, step: Step, other: StepStack, current: Patch, done: str) -> None:
         """The step's patch becomes the current one, and the current one a step on the other stack."""
         self._refuse_if_unfinished(done)
-        self._tree_of(step, done)
-        self._change_patch(other.next_path(step.kind), current.content, [step.path], step.path.read_bytes())
+        self._change_patch(other.next_path(step.kind), current.content, [step.path], self._patch_of(step, done))
 
     def _change_patch(
         self, step: Path, current: bytes, spent: Sequence[Path], patch: bytes, *, keeps_copy: bool = True
@@ -143,13 +150,10 @@ class Steps:
             return bool(self._workspace.baseline.tree_after(patch))
         return False
 
-    def _tree_of(self, step: Step, done: str) -> str:
-        try:
-            return self._workspace.baseline.tree_after(step.path.read_bytes())
-        except GitError:
-            raise EdgekitError(
-                f"Nothing was {done}: the project has changed, and {step.path} no longer fits it."
-            ) from None
+    def _patch_of(self, step: Step, done: str) -> bytes:
+        if (patch := self.rebased(step.path.read_bytes())) is None:
+            raise EdgekitError(f"Nothing was {done}: the project has changed, and {step.path} no longer fits it.")
+        return patch
 
     def _refuse_if_unfinished(self, done: str) -> None:
         if trouble := self._folder.unfinished_apply:

@@ -54,7 +54,7 @@ def _tools(task: TaskContext, history: History) -> Generator[Event, None, Reason
         nonlocal told
         yield from task.remarks.collect()
         for text in task.remarks.texts[told:]:
-            yield from map(events.Notice, task.conversation.add_task(text, {}, history).warnings)
+            yield from map(events.Notice, task.conversation.add_remark(text, history).warnings)
         told = len(task.remarks.texts)
 
     loop = AgentLoop(history, task.toolbox, supervisor, task.meter, task.stop)

@@ -32,11 +32,13 @@ def blame(before: records.TestedBefore | None, done: CommandResult) -> tuple[Cau
     failing, passed = testlog.failing_tests(done.log), testlog.count_tests(done.log).passed
     new = tuple(name for name in failing if name not in before.failing)
     has_lost_passes = (passed or 0) < (before.passed or 0)
-    if before.outcome == "passed" or has_lost_passes or done.interruption:
+    breaks_loading = before.loads and testlog.fails_to_load(done.log)
+    if before.outcome == "passed" or has_lost_passes or breaks_loading or done.interruption:
         return "patch", new
-    # Tests that did not load or build before, or that were past the end of the list, may only be seen failing now.
-    were_all_seen = before.passed or all(map(testlog.is_test_name, before.failing)) or set(before.failing) < {*failing}
-    if new and were_all_seen and before.passed != 0 and len(before.failing) < testlog.MAX_FAILURES:
-        return "patch", new
+    if new:
+        # A test that did not load, came after one that aborted, or was past the end of the list may have failed unseen.
+        all_ran = before.passed or all(map(testlog.is_test_name, before.failing)) or set(before.failing) < {*failing}
+        were_all_seen = before.loads and all_ran and len(before.failing) < testlog.MAX_FAILURES
+        return ("patch", new) if were_all_seen else (None, ())
     own = tuple(name for name in failing if name not in before.sandbox_only)
     return ("sandbox", failing) if failing and not own else ("before", own)

@@ -84,6 +84,10 @@ def keep_best(task: TaskContext, start: Patch, results: Sequence[TryResult]) -> 
     if task.tests.command and (best.outcome != "not_run" or best.cause):
         task.tests.note(best.outcome, best.detail)
     keep_log(task, best.log)
+    heard = sum(isinstance(record, records.Task) for record in best.log)
+    for text in task.remarks.texts[heard:] if best.log else ():
+        task.history.add_task(text, is_remark=True)
+        yield events.Notice(f"The try that is kept came before your message, and did not act on it: {text}")
     if task.stop.is_set():
         return "cancelled"
     if best.summary:

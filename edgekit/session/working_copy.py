@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from edgekit.session.steps import Steps
@@ -12,6 +13,7 @@ from edgekit.session.store.undo_stack import UndoKind
 from edgekit.system import storage
 from edgekit.system.errors import EdgekitError, RefusedError
 from edgekit.workspace import hunks, nofollow
+from edgekit.workspace.git import GitError
 from edgekit.workspace.merge import ConflictError
 from edgekit.workspace.patch import Patch
 from edgekit.workspace.workspace import Workspace
@@ -38,7 +40,13 @@ class WorkingCopy:
             spares.take(folder, repository)
         spares.withdraw(folder)
         self.workspace = workspace = Workspace(
-            repository, folder.workspace, carry, mounted, include, with_history=with_history
+            repository,
+            folder.workspace,
+            carry,
+            mounted,
+            include,
+            with_history=with_history,
+            prefix=folder.prefix(repository),
         )
         self._steps = Steps(folder, workspace)
         self.repository, self.root = repository, workspace.copy
@@ -73,6 +81,7 @@ class WorkingCopy:
         edited = set() if self.patch.files else self.workspace.edited_since()
         if not self.patch.files and (edited or not self._is_current):
             before_reset()
+            self._keep_left_out()
             self.workspace.reset()
             self.patch = Patch()
         self._is_current, self._turn_is_noted = True, False
@@ -103,9 +112,12 @@ class WorkingCopy:
         self.save()
 
     def leave_out_test_output(self) -> None:
-        """After a test run on the unchanged copy. The files that it made count as built from now on."""
-        self.workspace.note_built(self.workspace.patch())
+        """After a test run on the unchanged copy. Only what it built, and its ignored files, stay in the copy."""
+        output = self.workspace.test_output
+        output.end_run()
+        made = self.workspace.patch().files
         self.restore(b"")
+        output.note_usual(change.path for change in made if change.status == "added")
 
     def include(self, names: Iterable[str]) -> None:
         """Put files that were left out as ignored or built into the patch."""
@@ -119,13 +131,13 @@ class WorkingCopy:
 
     def apply(self, chosen: Collection[int] | None = None) -> None:
         """Change the user's files: all of them, or none. `chosen` has indexes of the patch's files."""
-        self._complete_last_step()
+        self._begin_step()
         if self.patch.files:
             self._steps.apply(self.patch, chosen)
             self._follow_step()
 
     def discard(self) -> None:
-        self._complete_last_step()
+        self._begin_step()
         if self.patch.files:
             self._steps.discard(self.patch.content)
         self._follow_step()
@@ -141,7 +153,7 @@ class WorkingCopy:
 
     def undo(self) -> UndoKind:
         """Take back the latest turn, discard or apply. Changes that were applied become unapplied again."""
-        self._complete_last_step()
+        self._begin_step()
         kind = self._steps.undo(self.patch)
         self._follow_step()
         self.write_patch_copy()
@@ -149,7 +161,7 @@ class WorkingCopy:
 
     def redo(self) -> UndoKind:
         """Bring back what the latest undo took away."""
-        self._complete_last_step()
+        self._begin_step()
         kind = self._steps.redo(self.patch)
         self._follow_step()
         if kind != "apply":
@@ -158,6 +170,7 @@ class WorkingCopy:
 
     def release(self) -> None:
         """The workspace is not needed again. A large one is kept for the project's next session."""
+        self._keep_left_out()
         if len(self.workspace.files) >= spares.MIN_FILES:
             spares.keep(self._folder, self.repository)
         self.workspace.remove()
@@ -172,8 +185,8 @@ class WorkingCopy:
         if workspace.is_behind:
             workspace.catch_up(saved)
         if saved and workspace.is_applied(saved):
-            self._restart_from_repository()
-        elif saved and not workspace.reopened and not workspace.restore(saved):  # the copy went to keep the size cap
+            self._restart_from_repository(saved)
+        elif saved and not workspace.reopened and not self._rebuild(saved):  # the copy went to keep the size cap
             workspace.remove()
             raise RefusedError(
                 f"The project has changed, and the patch of session {self._folder.name} no longer fits it. "
@@ -191,20 +204,38 @@ class WorkingCopy:
                     "will not apply. If you have merged it yourself, start a new session."
                 )
 
-    def _restart_from_repository(self) -> None:
-        self.warnings.append("Your files already have this session's changes, so it goes on from them.")
+    def _rebuild(self, saved: bytes) -> bool:
+        rebased = self._steps.rebased(saved)
+        return rebased is not None and self.workspace.restore(rebased)
+
+    def _restart_from_repository(self, saved: bytes) -> None:
+        self.warnings.append(
+            "Your files already have this session's changes, so it goes on from them. "
+            f"Its patch is kept in {self._folder.earlier}."
+        )
         self.reopened = False
-        if self.undoable != "apply":  # the user applied them, so no step here could take them back
-            self._steps.retire()
+        self._steps.retire(saved)
         self._folder.save_patch(b"")
         self.workspace.reset()
 
     def _recover_unsaved(self, saved: bytes) -> None:
         patch = self.workspace.patch()
+        if self.reopened and patch.left_out and patch.content != saved:  # the user may have come to ignore a file of it
+            with suppress(GitError):
+                names = self.workspace.baseline.names_changed(self.workspace.baseline.tree_after(saved))
+                self.workspace.include(names.intersection(patch.left_out))
+                patch = self.workspace.patch()
         self.had_unsaved_changes = self.reopened and not self.workspace.baseline.are_equivalent(saved, patch.content)
         if self.had_unsaved_changes:
             self._steps.note_turn(saved)
         self._keep(patch)
+
+    def _begin_step(self) -> None:
+        self._complete_last_step()
+        self._keep_left_out()
+
+    def _keep_left_out(self) -> None:
+        self.workspace.link_left_out(self.patch, self._folder.left_out)
 
     def _complete_last_step(self) -> None:
         """After an error or an interrupt in the middle of one. Nothing may be saved on top of it."""
@@ -225,5 +256,6 @@ class WorkingCopy:
             self._keep(self.workspace.patch())
 
     def _keep(self, patch: Patch) -> None:
+        self.workspace.baseline.save_bases(patch.content, self._folder.bases)
         self._folder.save_patch(patch.content)
         self.patch = patch

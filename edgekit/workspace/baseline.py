@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from edgekit.workspace import metadata, risky_changes
-from edgekit.workspace.folder import WorkspaceFolder
+from edgekit.workspace.folder import WorkspaceFolder, read_json
 from edgekit.workspace.git import Git, GitError
-from edgekit.workspace.ignoring import path_in_repository
 from edgekit.workspace.merge import FileEdit
 from edgekit.workspace.patch import FileChange, Patch, Status
 from edgekit.workspace.states import FileState, parent_folders
@@ -21,6 +22,9 @@ _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv")
 _RENAMES = "--find-renames"
 # git cannot parse its own diff header if a folder's name ends in a space, unless the names are quoted.
 _AMBIGUOUS_HEADER = re.compile(rb"^diff --git a/(?=.* /)(.*) b/\1$", re.MULTILINE)
+_BASE = re.compile(
+    rb"^index (?!0+\.)([0-9a-f]+)\.\.(?!0+\b)", re.MULTILINE
+)  # of a file that is neither new nor deleted
 _STATUSES: dict[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
 _ABSENT, _PLAIN, _EXECUTABLE, _LINK = "000000", "100644", "100755", "120000"
 
@@ -50,6 +54,7 @@ class Baseline:
         self._git = git
         self._repository = repository
         self._prefix = prefix
+        self._saved_bases: set[str] = set()
 
     @cached_property
     def tree(self) -> str:
@@ -66,14 +71,37 @@ class Baseline:
         content = _AMBIGUOUS_HEADER.sub(rb'diff --git "a/\1" "b/\1"', content)
         return Patch(content, tuple(map(self._describe, entries)))
 
-    def tree_after(self, patch: bytes) -> str:
+    def save_bases(self, patch: bytes, objects: Path) -> None:
+        """Keep the files that a patch changes as they are in the baseline, for `rebased`."""
+        if ids := {one.decode() for one in _BASE.findall(patch)} - self._saved_bases:
+            objects.mkdir(exist_ok=True)
+            replace(self._git, objects=objects).write_objects("blob", list(self._git.read_objects(ids).values()))
+            self._saved_bases |= ids
+
+    def rebased(self, patch: bytes, objects: Path) -> bytes:
+        """A patch of an earlier baseline, merged into this one. Raises GitError.
+
+        By its context alone, a hunk could land in another place that looks the same.
+        """
+        if not objects.is_dir():
+            return self.patch_to(self.tree_after(patch)).content
+        try:
+            tree = self.tree_after(patch, "--3way", alternate=objects)
+        except GitError as error:
+            if "cannot be used together" not in error.stderr:  # before git 2.32
+                raise
+            tree = self.tree_after(patch)
+        merging = Baseline(replace(self._git, alternate=objects), self._repository, self._prefix)
+        return merging.patch_to(tree).content
+
+    def tree_after(self, patch: bytes, *options: str, alternate: Path | None = None) -> str:
         """Return the tree that results from a patch. Raises GitError if it does not apply to the baseline."""
         if not patch:
             return self.tree
         with tempfile.TemporaryDirectory() as scratch:
-            git = replace(self._git, index=Path(scratch, "index"))
+            git = replace(self._git, index=Path(scratch, "index"), alternate=alternate)
             git("read-tree", self.tree)
-            git("apply", "--cached", "--whitespace=nowarn", f"-p{1 + self._prefix.count('/')}", stdin=patch)
+            git("apply", "--cached", *options, "--whitespace=nowarn", f"-p{1 + self._prefix.count('/')}", stdin=patch)
             return git.object_id("write-tree")
 
     def are_equivalent(self, one: bytes, other: bytes) -> bool:
@@ -159,12 +187,14 @@ class Baseline:
         return tree
 
 
-def read_patch(workspace: Path, repository: Path, content: bytes) -> Patch | None:
+def read_patch(workspace: Path, repository: Path, prefix: str, content: bytes) -> Patch | None:
     """Describe a saved patch without touching the copy. None if its baseline is gone."""
     folder = WorkspaceFolder(workspace)
     if folder.original.exists():
         with suppress(GitError, OSError):
             git = Git(folder.copy if folder.copy.is_dir() else workspace, folder.baseline)
-            baseline = Baseline(git, repository, path_in_repository(repository) or "")
-            return baseline.patch_to(baseline.tree_after(content))
+            baseline = Baseline(git, repository, prefix)
+            left_out = msgspec.convert(read_json(folder.left_out, {}), Patch)
+            patch = baseline.patch_to(baseline.tree_after(content))
+            return replace(left_out, content=patch.content, files=patch.files)
     return None

@@ -46,9 +46,13 @@ class WorkspaceFolder:
         return self.path / "included.json"
 
     @property
-    def built(self) -> Path:
-        """The names that the tests wrote before any change."""
-        return self.path / "built.json"
+    def left_out(self) -> Path:
+        """The names that the latest patch leaves out, for `edgekit diff`."""
+        return self.path / "left-out.json"
+
+    @property
+    def test_output(self) -> Path:
+        return self.path / "test-output.json"
 
     @property
     def has_history(self) -> Path:

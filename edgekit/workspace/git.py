@@ -14,7 +14,7 @@ from typing import IO
 from edgekit.system.errors import EdgekitError
 
 _BUFFER_BYTES, _PIPE_BYTES = 2**16, 2**20
-_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
+_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
 _IDENTITY = {f"GIT_{role}_{part}": "edgekit" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 _SETTINGS = ("core.fsmonitor=false", "core.quotePath=false", "core.protectHFS=true", "core.looseCompression=0")
 

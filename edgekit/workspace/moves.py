@@ -16,9 +16,20 @@ def unpaired_deletions(git: Git) -> set[str]:
 
 
 def likely_targets(deleted: Mapping[str, int], candidates: Mapping[str, int]) -> set[str]:
-    """Those with the size or the stem of a deleted file, so that a build's output need not all be read."""
-    sizes, stems = set(deleted.values()) - {0}, set(map(_stem, deleted))
-    return {name for name, size in candidates.items() if size in sizes or _stem(name) in stems}
+    """Those with a deleted file's size, its name in another folder, or its place with another suffix.
+
+    Others are not read, and a build's `dist/a.js` is not taken for `src/a.ts`.
+    """
+    sizes, names, places = set(deleted.values()) - {0}, set(map(_last, deleted)), set(map(without_suffixes, deleted))
+    return {
+        name
+        for name, size in candidates.items()
+        if size in sizes or _last(name) in names or without_suffixes(name) in places
+    }
+
+
+def without_suffixes(name: str) -> str:
+    return name.removesuffix(_last(name)) + _last(name).lstrip(".").partition(".")[0]
 
 
 def find_moves(git: Git, deleted: Collection[str], targets: Collection[str]) -> dict[str, str]:
@@ -34,5 +45,5 @@ def find_moves(git: Git, deleted: Collection[str], targets: Collection[str]) -> 
     return dict(zip(fields[2::3], fields[1::3], strict=True))
 
 
-def _stem(name: str) -> str:
-    return name.rpartition("/")[2].lstrip(".").partition(".")[0]
+def _last(name: str) -> str:
+    return name.rpartition("/")[2]

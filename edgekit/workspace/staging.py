@@ -3,7 +3,7 @@
 import re
 import stat
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -13,6 +13,7 @@ from edgekit.workspace.git import Git
 from edgekit.workspace.ignoring import ignored_by, ignored_by_user
 from edgekit.workspace.listing import CACHES, ENVIRONMENT_NAMES
 from edgekit.workspace.patch import Patch
+from edgekit.workspace.test_output import TestOutput
 
 MAX_PATCH_BYTES = 100_000_000  # of changed files
 _TEST_ARTIFACTS = (*CACHES, ".tox", ".nox", ".eggs", ".benchmarks", "htmlcov", ".gradle", ".nyc_output")
@@ -30,7 +31,7 @@ class StagingArea:
         repository: Path,
         sizes: Mapping[str, int],
         excluded: Collection[str],
-        built: Container[str],
+        test_output: TestOutput,
         is_included: Callable[[str], bool],
     ) -> None:
         """`sizes` has the baseline's files. `excluded` has the carried and mounted paths, which are never staged."""
@@ -39,7 +40,7 @@ class StagingArea:
         self._repository = repository
         self._sizes = sizes
         self._excluded = excluded
-        self._built = built
+        self._test_output = test_output
         self._is_included = is_included
         self._folders = {path for parent in {name.rpartition("/")[0] for name in sizes} for path in _prefixes(parent)}
 
@@ -51,7 +52,9 @@ class StagingArea:
         unasked = {name for name in new if not self._is_included(name)}
         cached = {name for name in unasked if self._is_in_cache(name, tagged)}
         ignored = self._ignored(unasked - cached)
-        built = {name for name in unasked - cached - ignored if name in self._built or self._is_compiled(name)}
+        built = {
+            name for name in unasked - cached - ignored if self._test_output.is_usual(name) or self._is_compiled(name)
+        }
         kept = (present & self._sizes.keys()) | (new - cached - ignored - built)
         too_large, withheld = self._stage(kept), set[str]()
         if self._sizes.keys() - present:
@@ -61,15 +64,11 @@ class StagingArea:
             if too_large:  # any of them may hold what a deleted file held
                 withheld |= moves.unpaired_deletions(self._git)
             self._unstage(withheld)
-        unexpected = (name for name in ignored - kept if not any(part in self._built for part in _prefixes(name)))
+        unexpected = (name for name in ignored - kept if not self._test_output.wrote(name))
         left_out, programs = tuple(sorted(unexpected)), tuple(sorted(built - kept))
         return Patch(
             left_out=left_out, too_large=tuple(sorted(too_large)), built=programs, withheld=tuple(sorted(withheld))
         )
-
-    def outermost_new(self, name: str) -> str:
-        """The highest folder above a file that the baseline lacks, or else the file."""
-        return next(part for part in _prefixes(name) if part == name or part not in self._folders)
 
     def _stage(self, kept: set[str]) -> set[str]:
         """Make the index hold these files. Return the changes that there is no room for."""
@@ -90,16 +89,22 @@ class StagingArea:
     def _moves(self, left_out: set[str]) -> tuple[set[str], set[str]]:
         """The left-out files that deleted ones were moved to; and the deleted ones whose target cannot be staged."""
         deleted = {name: self._sizes[name] for name in moves.unpaired_deletions(self._git)}
-        sizes = {name: self._size(name) for name in left_out} if deleted else {}
+        own = (name for name in (left_out if deleted else ()) if not self._test_output.wrote(name))
+        sizes = {name: self._size(name) for name in own}
         targets = moves.likely_targets(deleted, sizes)
         huge = {name for name in targets if sizes[name] > MAX_PATCH_BYTES}  # not worth reading
         for name in targets:
             _make_readable(self._copy / name)
         found = moves.find_moves(self._git, deleted, targets - huge)
-        withheld = {old for name, old in found.items() if self._is_excluded(name)}
+        moved = {name: old for name, old in found.items() if not self._is_excluded(name)}
+        withheld = set(found.values())
+        # Too much of such a file may have changed for git to tell.
+        doubtful = (name for name in targets - found.keys() if not (self._is_compiled(name) or self._is_excluded(name)))
+        near = {moves.without_suffixes(name) for name in doubtful if not _is_cache(name.rpartition("/")[2])}
+        withheld |= {name for name in deleted if moves.without_suffixes(name) in near}
         if huge:
             withheld |= {name for name, size in deleted.items() if size > MAX_PATCH_BYTES / 2}
-        return {name for name in found if not self._is_excluded(name)}, withheld
+        return set(moved), withheld.difference(moved.values())
 
     def _add(self, names: set[str]) -> None:
         for name in names:

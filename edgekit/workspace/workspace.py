@@ -20,9 +20,11 @@ from edgekit.workspace.merge import ConflictError, FileEdit, merge_edits
 from edgekit.workspace.patch import Patch
 from edgekit.workspace.staging import StagingArea
 from edgekit.workspace.states import FOLDER, apply_swaps, parent_folders, read_state
+from edgekit.workspace.test_output import TestOutput
 from edgekit.workspace.transaction import Transaction
 
 _MAX_PASSES = 4
+_MAX_VERSIONS = 1000
 
 
 class Workspace:
@@ -44,6 +46,7 @@ class Workspace:
         include: Sequence[str] = (),
         *,
         with_history: bool | None = False,
+        prefix: str | None = None,
     ) -> None:
         """Reopen the workspace in `folder`, or create one.
 
@@ -56,7 +59,7 @@ class Workspace:
         self.warnings: list[str] = []
         self._carry, self._mounted, self._include, self._with_history = carry, mounted, include, with_history
         self._git = Git(self.copy, files.baseline)
-        self._prefix = path_in_repository(repository) or ""
+        self._prefix = path_in_repository(repository) or "" if prefix is None else prefix
         self.reopened = self._reopen()
         if not self.reopened:
             self.reset()
@@ -90,7 +93,7 @@ class Workspace:
                 unreadable = copying.synchronize(self.repository, files, folder)
             copying.copy_carried(self.repository, carried, self.copy)
             unreadable += self._make_empty_folders(files)
-            for stale in (folder.included, folder.built, folder.next_baseline):
+            for stale in (folder.included, folder.test_output, folder.left_out, folder.next_baseline):
                 stale.unlink(missing_ok=True)
             self._load(_stat_cache(files), carried)
             self._give_repository(commits.result())
@@ -121,6 +124,8 @@ class Workspace:
         """Diff the copy while no command runs. Paths in the diff start at the top of the user's git repository."""
         left_out = self._stage()
         patch = self.baseline.patch_to(self.tree)
+        if not left_out.is_whole or self._folder.left_out.exists():
+            write_json(self._folder.left_out, {key: names for key, names in vars(left_out).items() if names})
         return replace(left_out, content=patch.content, files=patch.files)
 
     def prepare(self, content: bytes) -> Transaction:
@@ -154,11 +159,17 @@ class Workspace:
         self._included.update(names)
         write_json(self._folder.included, sorted(self._included))
 
-    def note_built(self, made: Patch) -> None:
-        """These new files stay out of later patches. Where the ignored ones are, such files go unmentioned."""
-        self._built.update(change.path for change in made.files if change.status == "added")
-        self._built.update(map(self._staging.outermost_new, made.left_out))
-        write_json(self._folder.built, sorted(self._built))
+    def link_left_out(self, patch: Patch, folder: Path) -> None:
+        """Give the files that the patch leaves out a second name, which outlasts the copy."""
+        for name in (*patch.left_out, *patch.built, *patch.too_large):
+            with suppress(OSError), nofollow.parent(self.copy, name) as (source, basename):
+                status = os.lstat(basename, dir_fd=source)  # fails for a deletion
+                with nofollow.parent(folder.parent, f"{folder.name}/{name}", create=True) as (target, _):
+                    for version in (basename, *(f"{basename}.~{number}~" for number in range(1, _MAX_VERSIONS))):
+                        with suppress(FileExistsError):
+                            os.link(basename, version, src_dir_fd=source, dst_dir_fd=target, follow_symlinks=False)
+                        if os.path.samestat(status, os.lstat(version, dir_fd=target)):
+                            break
 
     def edited_since(self) -> set[str]:
         """The user's files that have come, gone or changed since they were copied."""
@@ -236,9 +247,11 @@ class Workspace:
         self.tree = self.baseline.tree  # the copy's, when it was last staged
         self._original = stats
         self._excluded = {*excluded, *self._mounted}
-        self._included, self._built = (set(read_json(path, [])) for path in (self._folder.included, self._folder.built))
+        self._included, self.test_output = set(read_json(self._folder.included, [])), TestOutput(self._folder)
         sizes = {name: size for name, (_, size) in stats.items()}
-        self._staging = StagingArea(self._git, self.repository, sizes, self._excluded, self._built, self._is_included)
+        self._staging = StagingArea(
+            self._git, self.repository, sizes, self._excluded, self.test_output, self._is_included
+        )
 
     def _is_included(self, name: str) -> bool:
         forms = (name, name.rpartition("/")[2])

@@ -133,3 +133,51 @@ def test_git_history_is_there_unless_turned_off_or_in_an_evaluation(scripted_ses
     with scripted_session(is_evaluation=off == "eval") as session:
         session.do("Look.", calling("Bash", command="git log --format=%s"), DONE)
         assert f"STDOUT:\n{'Baseline' if off else 'Start'}\n" in session.backend.last_prompt
+
+
+def test_an_edit_to_a_generated_file_is_named_as_left_out(scripted_session, repository):
+    write(repository, {".gitignore": b"*.h\n"})
+    with scripted_session(test="test -f table.h || touch table.h; touch other.h") as session:
+        stream = session.do("Fix it.", calling("Bash", command="echo 42 > table.h"), NOTE, DONE)
+    assert of_kind(stream, events.Changes)[0].left_out == ("table.h",)
+
+
+def test_the_first_run_leaves_no_file_that_a_later_one_could_trip_on(scripted_session):
+    with scripted_session(test="set -o noclobber; echo > made") as session:
+        assert report(session.do("Note it.", NOTE, DONE)).startswith("Tests passed")
+
+
+GO_FAILURE, C_FAILURE = "--- FAIL: TestOld (0s)\n    a_test.go:3: no\n", "t.c:3: expected 1, got 2\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "cause"),
+    [
+        (GO_FAILURE, f"b/b.go:3:9: undefined: x\n{GO_FAILURE}FAIL\tx/b [build failed]", "patch"),
+        (C_FAILURE, "a.c:3:5: error: expected declaration", "patch"),
+        (
+            "___ test_a ___\nE   no\n1 failed in 1s",
+            "___ ERROR collecting t.py ___\nE   no\n1 error during collection",
+            "patch",
+        ),
+        (C_FAILURE, C_FAILURE.replace(":3:", ":9:"), "before"),
+        (C_FAILURE, "t.c:7: expected 5, got 6", None),
+        ("a.go:3:9: undefined: x\nFAIL\tx [build failed]", GO_FAILURE, None),
+        (GO_FAILURE, "go: module lookup disabled by GOPROXY=off\nFAIL\tx [setup failed]", "patch"),
+    ],
+)
+def test_no_cause_is_given_that_the_two_runs_do_not_show(scripted_session, repository, first, later, cause):
+    write(repository, {"first": first.encode(), "later": later.encode()})
+    with scripted_session(test="cat first; false", max_steps=1) as session:
+        (changes,) = of_kind(session.do("Edit.", calling("Bash", command="cp later first")), events.Changes)
+    assert (changes.tests.outcome, changes.tests.cause) == ("failed", cause)
+
+
+def test_a_remark_made_while_the_tests_run_joins_the_task(scripted_session):
+    with scripted_session(test="test -f second") as session:
+        session.backend.turns, said = (
+            [NOTE, DONE, calling("Bash", command="touch second"), DONE],
+            [None, None, "Short."],
+        )
+        list(session.ask("Note it.", inbox=lambda _fits: said.pop(0) if said else None))
+        assert session.history.current_task() == "Note it.\n\nShort."

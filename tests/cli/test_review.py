@@ -1,6 +1,7 @@
 """`diff`, `apply` of chosen files, and `apply --commit`."""
 
 import json
+import os
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.cli.test_changes import store_session
 from tests.cli.test_changes import stored as stored
 from tests.inprocess import call
 from tests.support import commit_all, git
-from tests.workspace.trees import LINES, NOT_UTF8, Program, exactly, read, write
+from tests.workspace.trees import LINES, NOT_UTF8, Link, Program, exactly, read, write
 
 CHANGES = {"stats.py": b"agent\n", "a dir/é.txt": b"\xff\r\n", "README.md": None}
 
@@ -97,6 +98,7 @@ def test_a_commit_uses_the_users_line_ending_rules_and_works_in_a_subfolder(repo
     [
         ({"stats.py": b"uncommitted\n"}, "builds on changes of yours that are not committed (stats.py)"),
         ({".git/MERGE_HEAD": b"0" * 40}, "A merge is under way"),
+        ({".git/index.lock": b""}, "Another git command"),
         ({".git": None}, "not in a git repository"),
     ],
 )
@@ -121,3 +123,32 @@ def test_a_session_says_that_it_is_applied_until_that_is_undone(stored):
 
     stored(CHANGES)
     assert [(call(command), is_applied())[1] for command in ("diff", "apply", "undo", "redo")] == [False, True] * 2
+
+
+@pytest.mark.parametrize("how", ["--skip-worktree", "--assume-unchanged", "untracked"])
+def test_private_lines_that_git_status_does_not_show_are_never_committed(stored, repository, how):
+    git(repository, *(["rm", "--cached"] if how == "untracked" else ["update-index", how]), "stats.py")
+    git(repository, "commit", "--allow-empty", "--message", "Second")
+    write(repository, {"stats.py": b"PASSWORD\n" + LINES})
+    stored({"stats.py": b"PASSWORD\n" + LINES + b"agent\n"})
+    assert (call("apply", "--commit").exit_code, committed(repository)[2]) == (2, "Second")
+
+
+def test_a_folder_that_a_link_replaces_is_committed(stored, repository):
+    commit_all(write(repository, {"d/a": LINES}))
+    stored({"d": Link("e"), "e/a": LINES})
+    assert (call("apply", "--commit").exit_code, git(repository, "status", "--porcelain")) == (0, b"")
+
+
+def test_diff_names_what_is_left_out_and_apply_says_where_it_is(stored):
+    folder = stored({"app": Program(b"\x7fELF\0"), "main.c": b"1"})
+    assert "they were built" in call("diff").stderr
+    assert str(folder.left_out) in call("apply").stderr
+
+
+def test_a_file_that_looks_like_an_id_is_a_file_and_a_refusal_changes_nothing(stored, repository):
+    old = stored({"old": b"1"})
+    os.utime(old.log, (1, 1))
+    year = stored({f"{old.name[:4]}/a": b"1", "other": b"2"}).name[:4]
+    assert [call("apply", *words).exit_code for words in ([old.name, "nope"], ["last", ""], [year])] == [2, 2, 0]
+    assert {"old", f"{year}/a", "other"} & read(repository).keys() == {f"{year}/a"}

@@ -99,15 +99,22 @@ def test_homes_give_their_programs_and_packages_but_no_credentials(open_sandbox,
     secrets = (".npmrc", ".cargo/credentials.toml", ".gradle/gradle.properties", "maven/conf/settings.xml", ".netrc")
     secrets += ".nvm/versions/node/v22.11.0/etc/npmrc", ".m2/settings.xml", ".config/go/env", "bin/other"
     write(user_home, dict.fromkeys(packages, b"package\n") | dict.fromkeys(secrets, b"SECRET"))
-    write(user_home, dict.fromkeys((*programs, "maven/bin/mvn", "bin/go"), SCRIPT))
+    programs += "maven/bin/mvn", "sdk/bin/go"
+    write(
+        user_home, dict.fromkeys(programs, SCRIPT) | {name.partition("/bin/")[0] + "/lib/a": b"" for name in programs}
+    )
+    write(user_home, {"bin/go": Link("../sdk/bin/go"), "bin/make": SCRIPT, ".asdf/shims/mvn": Program(b"exit 127")})
     mirror = b'[source.crates-io]\nreplace-with = "m"\n[registries.m]\nindex = "sparse+https://m/"\ntoken = "SECRET"\n'
     write(user_home, {".cargo/config.toml": mirror + b'[source.other]\nregistry = "https://me:SECRET@m/"\n'})
-    monkeypatch.setenv("PATH", f"{user_home}/maven/bin:{user_home}/bin:/usr/bin:/bin")
-    manifests = ("package.json", "native/Cargo.toml", "go.mod", "pom.xml", "build.gradle")
+    monkeypatch.setenv("PATH", f"{user_home}/.asdf/shims:{user_home}/maven/bin:{user_home}/bin:/usr/bin:/bin")
+    manifests = ("package.json", "native/Cargo.toml", "go.mod", "pom.xml", "build.gradle", "Makefile")
     project = write(tmp_path / "project", dict.fromkeys(manifests, b"") | {".nvmrc": b"v22\r\n"})
     before, sandbox = exactly(user_home), open_sandbox(project)
 
-    assert said(sandbox.sh("node; cargo; mvn; go; command -v node")) == "found\n" * 4 + f"{user_home / programs[1]}\n"
+    assert (
+        said(sandbox.sh("node; cargo; mvn; go; readlink $(command -v node)"))
+        == "found\n" * 4 + f"{user_home / programs[1]}\n"
+    )
     every = '~/.cargo/registry/a ~/.rustup/toolchains/b ~/.m2/repository/c "$GOMODCACHE"/d'
     assert said(sandbox.sh(f"cat {every}")) == "package\n" * 4
     assert "sparse+https://m/" in said(sandbox.sh("cat ~/.cargo/config.toml"))

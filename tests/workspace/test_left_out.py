@@ -118,3 +118,24 @@ def test_an_unreadable_file_or_folder_is_named_and_left_out(repository):
     (repository / "closed").chmod(0o700)
     assert done.stdout.endswith(b"cannot read them: README.md, locked, closed/\n"), done.stderr
     assert [(repository / name).exists() for name in ("new", "README.md", "locked")] == [True] * 3
+
+
+def test_a_file_moved_to_an_ignored_name_and_rewritten_is_not_deleted(tmp_path):
+    write(tmp_path, before := {".gitignore": b"*.local\ndist\n", "conf": b"old\n", "a.ts": LINES})
+    changed(tmp_path, {"conf": None, "conf.local": b"new\n" * 50, "a.ts": None, "dist/a.js": LINES + b";"}).apply()
+    assert before.keys() ^ read(tmp_path).keys() == {"a.ts"}
+
+
+@pytest.mark.parametrize("ending", ["apply", "discard", "release", "undo"])
+def test_what_was_left_out_outlasts_the_copy(tmp_path, ending):
+    copy = changed(write(tmp_path, {".gitignore": b"*.local\n"}), {})
+    for content in (b"first", b"second"):
+        getattr(take_turn(copy, {"a": content, "in/conf.local": content}), ending)()
+        copy = WorkingCopy(tmp_path, folder_of(copy))
+    assert sorted(read(folder_of(copy).left_out).values()) == [b"first", b"second"]
+
+
+def test_a_file_of_the_saved_patch_applies_although_the_user_now_ignores_it(repository):
+    copy = changed(repository, {"gen/x.py": b"x"})
+    WorkingCopy(write(repository, {".gitignore": b"gen/\n"}), folder_of(copy)).apply()
+    assert read(repository)["gen/x.py"] == b"x"

@@ -4,6 +4,7 @@ import pytest
 
 from edgekit.session.working_copy import WorkingCopy
 from edgekit.system.errors import EdgekitError, RefusedError
+from tests.support import git
 from tests.workspace.trees import LINES, changed, exactly, folder_of, read, take_turn, write
 
 
@@ -145,7 +146,8 @@ def test_steps_from_before_a_patch_was_applied_by_hand_stay_as_files(tmp_path):
     copy = take_turn(changed(tmp_path, {"a": b"draft\n"}), {"a": b"final\n"})
     write(tmp_path, {"a": b"final\n"})
     assert not WorkingCopy(tmp_path, folder_of(copy)).undoable
-    assert any(b"+draft" in path.read_bytes() for path in folder_of(copy).earlier.glob("*/*"))
+    assert any(b"+draft" in path.read_bytes() for path in folder_of(copy).earlier.glob("*/undo/*"))
+    assert b"+final" in (folder_of(copy).earlier / "1/changes.patch").read_bytes()
 
 
 def test_a_damaged_record_is_named(tmp_path):
@@ -153,3 +155,28 @@ def test_a_damaged_record_is_named(tmp_path):
     next(folder_of(copy).undo.glob("*.apply")).write_bytes(b"\x93junk")
     with pytest.raises(EdgekitError, match=r"\.apply is damaged"):
         copy.undo()
+
+
+@pytest.mark.parametrize("how", ["discard", "redo after an apply", "trimmed"])
+def test_an_old_patch_is_merged_and_never_lands_in_a_place_that_only_looks_the_same(tmp_path, how):
+    body = b"".join(b"    line %d\n" % number for number in range(9))
+    start, fixed = b"one\n" + body + b"two\n" + body, body.replace(b"line 4", b"fixed")
+    copy = changed(write(tmp_path, {"a": start}), {"a": (wanted := b"one\n" + fixed + b"two\n" + body)})
+    if how == "redo after an apply":
+        take_turn(copy, {"b": b"b"}).undo()
+        copy.apply()
+        copy.redo()
+    else:
+        copy.discard() if how == "discard" else copy.release()
+        write(tmp_path, {"a": start.replace(b"line 2", b"user", 1)})
+        wanted, copy = wanted.replace(b"line 2", b"user", 1), WorkingCopy(tmp_path, folder_of(copy))
+        copy.undo() if how == "discard" else None
+    copy.apply()
+    assert read(tmp_path)["a"] == wanted
+
+
+def test_the_paths_of_a_patch_stay_right_when_the_folder_becomes_a_repository(repository):
+    (copy := changed(write(repository / "sub", {"a": b"1"}), {"new": b"2"})).undo()
+    git(repository / "sub", "init")
+    (copy := WorkingCopy(repository / "sub", folder_of(copy))).redo()
+    assert [change.path for change in copy.patch.files] == ["new"]

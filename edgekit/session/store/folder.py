@@ -1,5 +1,6 @@
 """A session's folder, and the lock that says whether a process is using it."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import Self
 
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
+from edgekit.workspace.ignoring import path_in_repository
 
 _PATCH_START = b"diff --git "
 _HOUSEKEEPING_SECONDS = 120
@@ -72,6 +74,22 @@ class SessionFolder:
     def kept(self) -> Path:
         """Versions of the user's files that a save displaced while an apply was running, or cut short."""
         return self.path / "kept"
+
+    @property
+    def left_out(self) -> Path:
+        """Files of the agent's that no patch had, from copies that are gone."""
+        return self.path / "left-out"
+
+    @property
+    def bases(self) -> Path:
+        """git objects of the files that patches were made against, for merging those patches later."""
+        return self.path / "bases"
+
+    def prefix(self, repository: Path) -> str:
+        """What the paths of this session's patches start with. It stays, even if a `git init` changes the project's."""
+        if not (saved := self.path / "prefix").exists():
+            storage.write_atomically(saved, os.fsencode(path_in_repository(repository) or ""))
+        return os.fsdecode(saved.read_bytes())
 
     @property
     def committed(self) -> Path:

@@ -56,7 +56,9 @@ def is_applied(entries: Sequence[records.Record]) -> bool:
 
 def drop_torn_line(path: Path) -> None:
     """A kill in the middle of a write leaves part of a record."""
-    os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    content = path.read_bytes()
+    if not content.endswith(b"\n"):  # otherwise its time would make this the latest session
+        os.truncate(path, content.rfind(b"\n") + 1)
 
 
 def read(path: Path) -> list[records.Record]:

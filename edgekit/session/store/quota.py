@@ -44,8 +44,8 @@ def used_bytes() -> int:
 
 
 def size(folder: SessionFolder) -> int:
-    files = [*folder.path.glob("*"), *folder.undo.glob("*"), *folder.redo.glob("*")]
-    files += *folder.earlier.rglob("*"), *folder.kept.rglob("*")
+    parts = [part for part in folder.path.glob("*") if part != folder.workspace]
+    files = [*parts, *(path for part in parts if part.is_dir() for path in part.rglob("*"))]
     return sum(_file_bytes(path) for path in files if path.is_file()) + _workspace_bytes(folder)
 
 
