@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -67,8 +68,22 @@ KEYS = {
     "Ctrl+O": "unfold or fold details",
     "Ctrl+C": "copy a selection; twice, quit",
 }
+# In the help, so that it fits 24 rows: a command, the one that shares its row, and what the two do.
+_PAIRS = {
+    "apply": ("discard", "Apply the changes to your files, or drop them"),
+    "undo": ("redo", "Take back an apply, discard or turn; or redo it"),
+}
 _BY_NAME = {command.name: command for command in COMMANDS}
 _OTHER_NAMES = {"exit": "quit", "clear": "new", "review": "diff"}
+
+
+def help_rows() -> Iterator[tuple[str, str]]:
+    partners = {partner for partner, _ in _PAIRS.values()}
+    for command in COMMANDS:
+        if pair := _PAIRS.get(command.name):
+            yield f"{command.usage}, /{pair[0]}", pair[1]
+        elif command.name not in partners:
+            yield command.usage, command.does + (f" ({command.key.title()})" if command.key else "")
 
 
 def parse(message: str) -> tuple[Command, str] | None:

@@ -12,7 +12,7 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from edgekit.system.display import counted
-from edgekit.tui.commands import COMMANDS, KEYS
+from edgekit.tui.commands import KEYS, help_rows
 from edgekit.tui.widgets import KeyHints, PlainText, plain
 
 
@@ -78,11 +78,8 @@ class HelpScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,f1,q", "dismiss")]
 
     def compose(self) -> ComposeResult:
-        width = max(len(one.usage) for one in COMMANDS) + 2
-        rows = (
-            Content.assemble((one.usage.ljust(width), "bold"), one.does, f" ({one.key.title()})" if one.key else "")
-            for one in COMMANDS
-        )
+        width = max(len(usage) for usage, _ in help_rows()) + 2
+        rows = (Content.assemble((usage.ljust(width), "bold"), does) for usage, does in help_rows())
         yield PlainText("Commands and keys (Esc goes back)", id="title")
         with VerticalScroll():
             yield Static(Content("\n").join(rows))

@@ -176,7 +176,7 @@ class _Finder:
             for one in (*(link for link in links if (link.parent.parent / "conda-meta").is_dir()), program):
                 self.found.programs += _installation(one)
                 self.found.credentials.append(one.parent.parent / "etc/npmrc")
-                self.found.path += [one.parent] if _has_own_prefix(one) else []
+                self.found.path += [one.parent] if _has_own_prefix(one) and PACKAGES not in one.parts else []
             real.append(program)
         return real
 

@@ -3,8 +3,9 @@
 import re
 import stat
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import accumulate
 from pathlib import Path
 
@@ -32,24 +33,32 @@ class StagingArea:
         sizes: Mapping[str, int],
         excluded: Collection[str],
         test_output: TestOutput,
-        is_included: Callable[[str], bool],
+        included: set[str],
+        patterns: Collection[str],
     ) -> None:
-        """`sizes` has the baseline's files. `excluded` has the carried and mounted paths, which are never staged."""
+        """`sizes` has the baseline's files. `excluded` has the carried and mounted paths, which are never staged.
+
+        New files in `included` always are. It gains those that match the `patterns`, and the targets of moves.
+        """
         self._git = git
         self._copy = git.work_tree
         self._repository = repository
         self._sizes = sizes
         self._excluded = excluded
         self._test_output = test_output
-        self._is_included = is_included
+        self._included, self._patterns = included, patterns
         self._folders = {path for parent in {name.rpartition("/")[0] for name in sizes} for path in _prefixes(parent)}
 
-    def update(self) -> Patch:
-        """Stage the copy while no command runs. The result has only the names of what is left out."""
+    def update(self, previous: str) -> Patch:
+        """Stage the copy while no command runs. `previous` is the tree that was staged last.
+
+        The result has only the names of what is left out.
+        """
         present = set(self._files())
         new = {name for name in present - self._sizes.keys() if not self._is_excluded(name)}
         tagged = {name.removesuffix(_CACHE_TAG) for name in new if name.endswith(_CACHE_TAG)}
-        unasked = {name for name in new if not self._is_included(name)}
+        self._included.update(filter(self._matches_a_pattern, new))
+        unasked = new - self._included
         cached = {name for name in unasked if self._is_in_cache(name, tagged)}
         ignored = self._ignored(unasked - cached)
         built = {
@@ -58,8 +67,9 @@ class StagingArea:
         kept = (present & self._sizes.keys()) | (new - cached - ignored - built)
         too_large, withheld = self._stage(kept), set[str]()
         if self._sizes.keys() - present:
-            moved, withheld = self._moves(present - kept)
+            moved, withheld = self._moves(present - kept, previous)
             if moved:
+                self._included.update(moved)  # they stay, even if the old name is used again
                 too_large = self._stage(kept := kept | moved)
             if too_large:  # any of them may hold what a deleted file held
                 withheld |= moves.unpaired_deletions(self._git)
@@ -86,16 +96,25 @@ class StagingArea:
         self._unstage(too_large)
         return too_large
 
-    def _moves(self, left_out: set[str]) -> tuple[set[str], set[str]]:
+    def _moves(self, left_out: set[str], previous: str) -> tuple[set[str], set[str]]:
         """The left-out files that deleted ones were moved to; and the deleted ones whose target cannot be staged."""
-        deleted = {name: self._sizes[name] for name in moves.unpaired_deletions(self._git)}
-        own = (name for name in (left_out if deleted else ()) if not self._test_output.wrote(name))
+        if not (own := [name for name in left_out if not self._test_output.wrote(name)]):
+            return set(), set()
+        git = self._git
+        deleted = {name: self._sizes[name] for name in moves.unpaired_deletions(git)}
+        just_gone = {
+            name: self._sizes[name] for name in moves.unpaired_deletions(git, previous, moves.SAME) & self._sizes.keys()
+        }
         sizes = {name: self._size(name) for name in own}
-        targets = moves.likely_targets(deleted, sizes)
+        targets = moves.likely_targets(deleted | just_gone, sizes)
         huge = {name for name in targets if sizes[name] > MAX_PATCH_BYTES}  # not worth reading
         for name in targets:
             _make_readable(self._copy / name)
-        found = moves.find_moves(self._git, deleted, targets - huge)
+        # First as they were staged last: a file may have been edited before its move, or look like another new one.
+        found = moves.find_moves(git, previous, moves.SAME, just_gone, targets - huge)
+        found |= moves.find_moves(
+            git, "HEAD", moves.SIMILAR, deleted.keys() - found.values(), targets - huge - found.keys()
+        )
         moved = {name: old for name, old in found.items() if not self._is_excluded(name)}
         withheld = set(found.values())
         # Too much of such a file may have changed for git to tell.
@@ -127,6 +146,9 @@ class StagingArea:
                     yield name
             elif not entry.is_dir():  # a patch cannot hold a FIFO, and one named .gitignore would hang git
                 (self._copy / name).unlink()
+
+    def _matches_a_pattern(self, name: str) -> bool:
+        return any(fnmatchcase(form, one) for one in self._patterns for form in (name, name.rpartition("/")[2]))
 
     def _is_excluded(self, name: str) -> bool:
         return any(part in self._excluded for part in _prefixes(name))

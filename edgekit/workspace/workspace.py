@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from edgekit.system.display import some_names
@@ -182,8 +181,8 @@ class Workspace:
 
     def _stage(self) -> Patch:
         known = len(self._included)
-        left_out = self._staging.update()
-        if len(self._included) > known:
+        left_out = self._staging.update(self.tree)
+        if len(self._included) > known:  # saved, since `edgekit apply` is not given the patterns
             self.include(())
         self.tree = self._git.object_id("write-tree")
         return left_out
@@ -250,14 +249,8 @@ class Workspace:
         self._included, self.test_output = set(read_json(self._folder.included, [])), TestOutput(self._folder)
         sizes = {name: size for name, (_, size) in stats.items()}
         self._staging = StagingArea(
-            self._git, self.repository, sizes, self._excluded, self.test_output, self._is_included
+            self._git, self.repository, sizes, self._excluded, self.test_output, self._included, self._include
         )
-
-    def _is_included(self, name: str) -> bool:
-        forms = (name, name.rpartition("/")[2])
-        if name not in self._included and any(fnmatchcase(form, one) for one in self._include for form in forms):
-            self._included.add(name)  # and saved, since `edgekit apply` is not given the patterns
-        return name in self._included
 
     def _carried(self, files: Collection[str]) -> FileStats:
         return {name: st for name, st in list_carried(self.repository, self._carry).items() if name not in files}

@@ -33,7 +33,7 @@ def test_after_a_malformed_call_the_retry_can_only_be_a_valid_call(open_session,
 def test_the_retry_may_reason_first_but_not_only_reason(open_session):
     with open_session(max_steps=2) as session:
         session.backend.max_reply_tokens = 110
-        session.do("Go.", calling("Grep", pattern="x"), "I see my mistake.")
+        session.do("Go.", calling("Find", pattern="x"), "I see my mistake.")
         reply = session.history.steps[-1].reply
     assert (reply.reasoning, "<tool_call>" in reply.text) == ("I see my mistake.", True)
 

@@ -99,11 +99,22 @@ def test_homes_give_their_programs_and_packages_but_no_credentials(open_sandbox,
     secrets = (".npmrc", ".cargo/credentials.toml", ".gradle/gradle.properties", "maven/conf/settings.xml", ".netrc")
     secrets += ".nvm/versions/node/v22.11.0/etc/npmrc", ".m2/settings.xml", ".config/go/env", "bin/other"
     write(user_home, dict.fromkeys(packages, b"package\n") | dict.fromkeys(secrets, b"SECRET"))
+    pnpm = "global/node_modules/pnpm/bin/pnpm"
     programs += "maven/bin/mvn", "sdk/bin/go"
     write(
         user_home, dict.fromkeys(programs, SCRIPT) | {name.partition("/bin/")[0] + "/lib/a": b"" for name in programs}
     )
-    write(user_home, {"bin/go": Link("../sdk/bin/go"), "bin/make": SCRIPT, ".asdf/shims/mvn": Program(b"exit 127")})
+    write(
+        user_home,
+        {
+            "bin/go": Link("../sdk/bin/go"),
+            "bin/make": SCRIPT,
+            "bin/pnpm": Link(f"../{pnpm}.js"),
+            f"{pnpm}.js": SCRIPT,
+            "global/node_modules/pnpm/lib/a": b"",
+            ".asdf/shims/mvn": Program(b"exit 127"),
+        },
+    )
     mirror = b'[source.crates-io]\nreplace-with = "m"\n[registries.m]\nindex = "sparse+https://m/"\ntoken = "SECRET"\n'
     write(user_home, {".cargo/config.toml": mirror + b'[source.other]\nregistry = "https://me:SECRET@m/"\n'})
     monkeypatch.setenv("PATH", f"{user_home}/.asdf/shims:{user_home}/maven/bin:{user_home}/bin:/usr/bin:/bin")
@@ -112,9 +123,10 @@ def test_homes_give_their_programs_and_packages_but_no_credentials(open_sandbox,
     before, sandbox = exactly(user_home), open_sandbox(project)
 
     assert (
-        said(sandbox.sh("node; cargo; mvn; go; readlink $(command -v node)"))
-        == "found\n" * 4 + f"{user_home / programs[1]}\n"
+        said(sandbox.sh("node; cargo; mvn; go; pnpm; readlink $(command -v node)"))
+        == "found\n" * 5 + f"{user_home / programs[1]}\n"
     )
+    assert "node_modules" not in said(sandbox.sh("echo $PATH"))  # npm's own bin has a script that works only on Windows
     every = '~/.cargo/registry/a ~/.rustup/toolchains/b ~/.m2/repository/c "$GOMODCACHE"/d'
     assert said(sandbox.sh(f"cat {every}")) == "package\n" * 4
     assert "sparse+https://m/" in said(sandbox.sh("cat ~/.cargo/config.toml"))

@@ -106,7 +106,9 @@ class Trial:
 @pytest.fixture
 def trial(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)  # no kill can tell
-    return Trial(write(tmp_path / "project", START), CHANGES)
+    # One swap of each kind: the tests below take the square of the number of system calls.
+    start, changes = {"a": b"old", "file": b"file", "gone/x": b"x"}, {"a": b"new", "file/inner": b"1", "gone": None}
+    return Trial(write(tmp_path / "project", start), changes)
 
 
 @pytest.mark.slow
@@ -172,8 +174,8 @@ def save_by_rename(path):
 @pytest.mark.parametrize("name", ["changed", "deleted", "added"])
 def test_a_save_at_every_system_call_stays_in_its_file(tmp_path, monkeypatch, save, name):
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    project = write(tmp_path / "project", {"changed": b"old", "deleted": b"gone"})
-    trial, endings = Trial(project, {"changed": b"new", "deleted": None, "added": b"added"}), set()
+    project = write(tmp_path / "project", {} if name == "added" else {name: b"old"})
+    trial, endings = Trial(project, {name: None if name == "deleted" else b"new", "other": b"other"}), set()
     for calls in itertools.count():
         ending, made = tracing.interrupted(trial.traced_commit, calls, lambda: save(project / name))
         if made < calls:
@@ -231,13 +233,13 @@ def test_a_failure_is_explained_and_the_step_can_be_tried_again(tmp_path, monkey
 
 
 def test_ctrl_c_takes_the_apply_back(trial):
-    with pytest.raises(KeyboardInterrupt), failing({25}, KeyboardInterrupt()):
+    with pytest.raises(KeyboardInterrupt), failing({14}, KeyboardInterrupt()):
         trial.commit()
     assert not trial.check_all_or_none()
 
 
 def test_a_roll_back_that_fails_too_is_finished_at_the_next_start(trial):
-    with pytest.raises(EdgekitError, match="Nothing is lost"), failing(range(25, 999)):
+    with pytest.raises(EdgekitError, match="Nothing is lost"), failing(range(14, 999)):
         trial.commit()
     assert exactly(trial.project) != trial.before
     assert "back as they were" in next(write_ahead.recover_all()).message

@@ -139,3 +139,14 @@ def test_a_file_of_the_saved_patch_applies_although_the_user_now_ignores_it(repo
     copy = changed(repository, {"gen/x.py": b"x"})
     WorkingCopy(write(repository, {".gitignore": b"gen/\n"}), folder_of(copy)).apply()
     assert read(repository)["gen/x.py"] == b"x"
+
+
+def test_a_move_stays_in_the_patch_when_the_old_name_is_used_again(tmp_path):
+    copy = moved(write(tmp_path, {".gitignore": b"*.log\n", "a": LINES}), "a", "a.log")
+    take_turn(copy, {"a": b"new"}).apply()
+    assert read(tmp_path)["a.log"] == LINES
+
+
+def test_a_file_that_is_edited_and_moved_to_an_unrelated_ignored_name_applies_whole(tmp_path):
+    changed(write(tmp_path, {".gitignore": b"*.log\n", "a": LINES}), {"a": None, "b.log": LINES + b"more"}).apply()
+    assert sorted(read(tmp_path)) == [".gitignore", "b.log"]

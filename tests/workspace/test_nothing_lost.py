@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -86,9 +86,15 @@ class Work(RuleBasedStateMachine):
     @rule(old=st.sampled_from(NAMES[:4]), new=names)
     def agent_moves(self, old, new):
         self.copy.begin_turn()
-        if (self.copy.root / old).exists() and not (self.copy.root / new).exists():
-            write(self.copy.root, {new: (self.copy.root / old).read_bytes(), old: None})
-        self.copy.save()
+        root, tracked = self.copy.root, self.copy.workspace.files
+        if (root / old).exists() and not (root / new).exists():
+            write(root, {new: (content := (root / old).read_bytes()), old: None})
+            self.copy.save()
+            changed = {path for change in self.copy.patch.files for path in change.paths}
+            assert new in changed or new in tracked or old not in changed, "a deletion without its other half"
+            # Applying half of the patch may now take the user's lines out of the project, as they have asked.
+            self.by_agent |= self.by_user & set(LINE.findall(content))
+            self.by_user -= self.by_agent
 
     @rule(name=names, at_top=st.booleans())
     def user_edits(self, name, at_top):
@@ -138,5 +144,8 @@ class Work(RuleBasedStateMachine):
 @tracing.needs_ptrace
 def test_no_written_line_becomes_unreachable(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)  # no kill can tell
+    # No shrinking: it takes five minutes, and 25 steps can be read as they are.
     examples = int(os.environ.get("EDGEKIT_TEST_EXAMPLES", "25"))
-    run_state_machine_as_test(Work, settings=settings(max_examples=examples, stateful_step_count=25))
+    run_state_machine_as_test(
+        Work, settings=settings(max_examples=examples, stateful_step_count=25, phases=[Phase.generate])
+    )
