@@ -9,8 +9,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _HEADING = re.compile(
     r"^(?:(?:FAIL|ERROR): (?P<unittest>\w+) \(.*"
     r"|_{3,} (?P<pytest>\S.*?) _{3,}"
-    r"|[ \t]*not ok \d+ - (?P<tap>.*)"
-    r"|✖ (?!failing tests)(?P<node>.*?)(?: \([\d.]+m?s\))?"
+    r"|[ \t]*not ok \d+ (?:- )?(?P<tap>.*)"
+    r"|✖ (?!failing tests|\d+ problems?\b)(?P<node>.*?)(?: \([\d.]+m?s\))?"
     r"|[ \t]*● (?P<jest>.*)"
     r"|[ \t]*FAIL +\S+ > (?P<vitest>.*)"
     r"|[ \t]*--- FAIL: (?P<go>\S+).*"
@@ -40,13 +40,13 @@ _NODE_DIFF = re.compile(r"\+ actual - expected.*\n[ \t]*\n((?:[ \t]*\S.*\n){1,60
 _QUOTED = re.compile(r"^(?:E  |>  |(?:FAILED|ERROR) \S+::).*", re.MULTILINE)  # pytest's lines with a test's own words
 _MAVEN_TOTAL = re.compile(r"Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: \d+$", re.MULTILINE)
 _CTEST_TOTAL = re.compile(r"tests passed, (\d{1,9}) tests? failed out of (\d{1,9})")
-# Maven, Gradle, CTest, Mocha and Automake, whose output has no section for each failure that `_HEADING` knows.
+# Maven, Gradle, CTest, Mocha, Automake and a project's own runner, whose output has no section for each failure that `_HEADING` knows.
 _FAILED_NAME = re.compile(
     r"^(?:\[ERROR\] )?([\w.$]+)(?:\([\w.$]*\))?(?: --)? +Time elapsed.*<<< (?:FAILURE|ERROR)"
     r"|^(\S+ > .{1,200}) FAILED$"
     r"|^[ \t]+\d+ - (.{1,200}) \((?:Failed|SEGFAULT|Timeout|Subprocess aborted)\)"
     r"|^  \d+\) (.{1,200}(?:\n {5,}+.{1,200}){0,5}?):$"
-    r"|^FAIL: (\S+)$",
+    r"|^FAIL(?:ED)?: (?!\d+$)(\S.{0,200})$",
     re.MULTILINE,
 )
 _UNBUILT_PACKAGE = re.compile(r"^FAIL\t(\S+ \[(?:build|setup) failed\])", re.MULTILINE)
@@ -105,8 +105,8 @@ def count_tests(output: str) -> TestCounts:
     if totals := _MAVEN_TOTAL.findall(output) or [(run, bad, 0) for bad, run in _CTEST_TOTAL.findall(output)]:
         failed = sum(int(bad) + int(errors) for _, bad, errors in totals)
         return TestCounts(sum(int(run) for run, _, _ in totals) - failed, failed)
-    passes = numbers(r"^\S pass (\d{1,9})$") or numbers(r"\b(\d{1,9}) pass(?:ed|ing)\b")
-    failures = numbers(r"^\S fail (\d{1,9})$") or numbers(r"\b(\d{1,9}) (?:fail(?:ed|ing|ures?)|errors? in)\b")
+    passes = numbers(r"^\S pass +(\d{1,9})$") or numbers(r"\b(\d{1,9}) pass(?:ed|ing)\b")
+    failures = numbers(r"^\S fail +(\d{1,9})$") or numbers(r"\b(\d{1,9}) (?:fail(?:ed|ing|ures?)|errors? in)\b")
     if passes or failures:
         return TestCounts(sum(passes), sum(failures))
     marked = len(

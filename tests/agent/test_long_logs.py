@@ -20,6 +20,8 @@ FAILURES = {
     "cargo": "---- test_a stdout ----\nthread 'test_a' panicked at src/lib.rs:3:5:\nCAUSE",
     "maven": "[ERROR] test_a -- Time elapsed: 0.01 s <<< FAILURE!\nCAUSE",
     "mocha": "  1 failing\n\n  1) test_a:\n     CAUSE",
+    "tape": "✖ 3 problems (0 errors)\nnot ok 7 test_a\n  ---\n    expected: CAUSE\n  ...",
+    "its own": "FAILED: test_a\nCAUSE\nFAILED: 1",
     "gcc": "a.c:3:5: error: CAUSE",
 }
 
