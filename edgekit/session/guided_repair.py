@@ -69,7 +69,7 @@ class GuidedRepair:
         if needs_failure and not self._start.evidence:  # any harmless change would win over the work done so far
             yield events.Notice(_NOTHING_TO_GO_BY)
             return replace(self._start.result, reason="stuck")
-        sources = Sources(self._task.tree)
+        sources = self._sources()
         self._start = self._located(self._start, sources)
         for path in mentions.existing_files(self._text, sources):
             if not sources.get(path):
@@ -86,7 +86,7 @@ class GuidedRepair:
         tested = [replace(state.result, reason="stuck", summary=_NO_CHANGE)]
         for _ in range(task.max_steps):
             if (yield from self._hear_remarks()):
-                state, missed = self._located(state, Sources(task.tree)), set()
+                state, missed = self._located(state, self._sources()), set()
             if len(missed) == _MOST_MISSES or task.stop.is_set() or not (piece := self._next_piece(state, missed)):
                 break
             missed.add(piece)
@@ -98,7 +98,7 @@ class GuidedRepair:
             if after.result.outcome != "failed" and verdict.kept:
                 return after.result
             if verdict.kept:
-                state, missed = self._located(after, Sources(task.tree)), set()
+                state, missed = self._located(after, self._sources()), set()
             else:
                 self._failed.add(after.result.patch.content)
                 task.copy.restore(state.result.patch.content)
@@ -191,15 +191,20 @@ class GuidedRepair:
                 task.toolbox.budget(), task.stop, self._test_seconds, tidy=True, reuse=reuse
             )
             if run.outcome == "failed":
-                evidence = gather(task.tests.output.strip() or run.detail, self._text, Sources(task.tree))
+                evidence = gather(task.tests.output.strip() or run.detail, self._text, self._sources())
                 lacking = before.sandbox_only if (before := task.tests.before) else ()
                 evidence = [one for one in evidence if testlog.name_of(one.failure) not in lacking]
         return _State(replace(TryResult.from_task(task, "finished"), summary=summary), evidence)
 
+    def _sources(self) -> Sources:
+        """Not what the tests have written, such as a coverage report's scripts: no patch would have a change to that."""
+        return Sources(self._task.tree, self._task.copy.files())
+
     def _located(self, state: _State, sources: Sources) -> _State:
         """A follow-up such as "now also for lists" may name nothing that the message before it did not."""
         earlier = self._task.history.tasks()[-2:]
-        text = "\n".join([self._text, *map(self._task.toolbox.budget().fit, self._task.attached.excerpts())])
+        logs = () if state.evidence else self._task.attached.excerpts()  # the tests' own failures say it better
+        text = "\n".join([self._text, *map(self._task.toolbox.budget().fit, logs)])
         ranking = locate.rank(text, state.evidence, sources) or locate.rank("\n".join(earlier), (), sources)
         if state.evidence:  # what judges a repair is no place for it
             command = self._task.tests.command or ""

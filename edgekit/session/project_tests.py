@@ -59,8 +59,7 @@ class ProjectTests:
 
     def find_command(self) -> str | None:
         if self._tree and not self.command:
-            names = {*self._copy.workspace.files, *(change.path for change in self._copy.patch.files)}
-            self.command, self._why_none = detect(self._tree, names, self._shell.sandbox.environment)
+            self.command, self._why_none = detect(self._tree, self._copy.files(), self._shell.sandbox.environment)
         return self.command
 
     def should_run(self) -> bool:

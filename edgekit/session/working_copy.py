@@ -69,6 +69,10 @@ class WorkingCopy:
     def undoable(self) -> UndoKind | None:
         return self._steps.undoable
 
+    def files(self) -> set[str]:
+        """The project's, and those that the patch adds."""
+        return {*self.workspace.files, *(change.path for change in self.patch.files)}
+
     def digest(self) -> str:
         return hashlib.sha256(f"{self.workspace.baseline.tree}\n".encode() + self.patch.content).hexdigest()
 

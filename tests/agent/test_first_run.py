@@ -181,3 +181,11 @@ def test_a_remark_made_while_the_tests_run_joins_the_task(scripted_session):
         )
         list(session.ask("Note it.", inbox=lambda _fits: said.pop(0) if said else None))
         assert session.history.current_task() == "Note it.\n\nShort."
+
+
+def test_guided_work_is_not_shown_code_that_the_tests_wrote(scripted_session, repository):
+    write(repository, {".gitignore": b"report/\n"})
+    test = f"mkdir -p report; sed s/median/median_of_an_even_count/ stats.py > report/stats.py; {UNITTEST}"
+    with scripted_session(test=test, strategy="guided") as session:
+        stream = session.do("Fix median_of_an_even_count in report/stats.py.", RIGHT)
+    assert [piece.path for piece in of_kind(stream, events.Piece)] == ["stats.py"]

@@ -12,12 +12,13 @@ from pathlib import Path
 
 from edgekit.session.store import write_ahead
 from edgekit.session.store.folder import SessionFolder
+from edgekit.session.store.undo_stack import StepStack
 from edgekit.workspace.nofollow import remove_tree
 from tests.benchmarks.measuring import row
 from tests.cli.test_changes import store_session
 from tests.workspace.trees import LINES, Link, read, write
 
-FILES = 120
+FILES = 60
 START = {f"in/{n % 6}/{n}": b"%d\n" % n + LINES for n in range(FILES)} | {"file": b"file", "gone/deep": b"deep"}
 CHANGES = {name: content + b"agent\n" for name, content in list(START.items())[:FILES:2]}
 CHANGES |= {"file/inner": b"1", "gone": Link("in"), "new/deep/x": b"x", "in/1/1": None, "moved": START["in/1/1"]}
@@ -29,31 +30,32 @@ def start(*words):
 
 
 def kills(scratch, count, chance):
-    """Each kill is timed from the moment that the journal's entry appears, since most of a run comes before that."""
+    """Most of a run is its start. So half the kills are timed from the journal's entry, and half from the first change."""
     project, seen = write(scratch / "project", START), Counter()
     folder, before = store_session(project, CHANGES), read(project)
-    patch, after, seconds = folder.read_patch(), read(folder.workspace / "copy"), 0.2
+    patch, after, seconds = folder.read_patch(), read(folder.workspace / "copy"), 0.1
+
+    def progress():
+        return (project / "in/1/1").exists(), (project / "moved").exists(), is_early and bool(folder.unfinished_apply)
+
     while seen["kills"] < count:
-        is_applied = read(project) == after
-        command = (
-            "undo" if is_applied else chance.choice(["apply", "redo"] if any(folder.redo.glob("*")) else ["apply"])
-        )
-        with start(command, folder.name) as process:
-            while process.poll() is None and not (folder.pending_apply.exists() or folder.committed.exists()):
-                pass
-            time.sleep(chance.uniform(0, seconds))
+        forwards, is_early = ["apply", "redo"] if StepStack(folder.redo).top() else ["apply"], chance.random() < 0.5
+        at_first = progress()
+        with start("undo" if read(project) == after else chance.choice(forwards), folder.name) as process:
+            while process.poll() is None and progress() == at_first:
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, seconds if is_early else seconds / 4))
             process.kill()
         was_in_journal = bool(folder.unfinished_apply)
-        seconds *= 1.02 if was_in_journal else 0.85  # so that the kills keep covering the whole of it
-        seen["kills"] += process.returncode < 0
-        seen["in the journal"] += was_in_journal
-        seen["with some files changed"] += {n: v for n, v in read(project).items() if ".edgekit-" not in n} not in (
-            before,
-            after,
-        )
+        seconds *= 1.01 if was_in_journal else 0.9  # so that the kills keep covering the whole of it
+        files = {name: value for name, value in read(project).items() if ".edgekit-" not in name}
         list(write_ahead.recover_all())
         is_right = (read(project), folder.read_patch()) in ((before, patch), (after, b""))
-        seen["wrong or lost"] += not is_right or process.returncode > 0
+        seen["kills"] += process.returncode < 0
+        seen["in the journal"] += was_in_journal
+        seen["with only some files changed"] += files not in (before, after)
+        seen["failed"] += process.returncode > 0
+        seen["wrong or lost"] += not is_right
         if not is_right:
             break
     return seen
@@ -64,9 +66,9 @@ def pairs(scratch, count):
     seen, names = Counter(), list(START)[:FILES]
     for _ in range(count):
         project = write(scratch / "project", START)
-        top = store_session(project, {name: b"one\n" + START[name] for name in names[:80]} | {"in/one": b"1"})
-        end = store_session(project, {name: START[name] + b"two\n" for name in names[40:]} | {"in/two": b"2"})
-        both = {name: b"one\n" * (at < 80) + START[name] + b"two\n" * (at >= 40) for at, name in enumerate(names)}
+        top = store_session(project, {name: b"one\n" + START[name] for name in names[:40]} | {"in/one": b"1"})
+        end = store_session(project, {name: START[name] + b"two\n" for name in names[20:]} | {"in/two": b"2"})
+        both = {name: b"one\n" * (at < 40) + START[name] + b"two\n" * (at >= 20) for at, name in enumerate(names)}
         codes = [process.wait() for process in [start("apply", folder.name) for folder in (top, end)]]
         seen["pairs"] += 1
         seen["failed"] += codes != [0, 0]

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -90,9 +91,9 @@ class CodePiece:
 
 
 class Sources:
-    def __init__(self, tree: FileTree) -> None:
+    def __init__(self, tree: FileTree, only: Container[str] | None = None) -> None:
         self._tree = tree
-        self.paths = tree.glob("**")
+        self.paths = [path for path in tree.glob("**") if only is None or path in only]
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         for path in self.paths:
             self._by_name[PurePosixPath(path).name.lower()].append(path)

@@ -57,7 +57,8 @@ def trim() -> None:
     for folder in folders:
         if not (folder.log.exists() or folder.holds_user_work) and time() - _last_used(folder.path) > _SETTLED_SECONDS:
             _remove(folder, folder.path)  # killed before its first task
-        storage.clear_abandoned(folder.path)
+        for place in (folder.path, folder.undo, folder.redo):
+            storage.clear_abandoned(place)
     excess = used_bytes() - limit()
     for state in sorted([*prompts.glob("*.state"), *(folder.state for folder in folders)], key=_last_used):
         if excess > 0 and state.exists() and (state.parent == prompts or not SessionFolder(state.parent).is_open):
