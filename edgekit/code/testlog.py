@@ -40,7 +40,7 @@ _NODE_DIFF = re.compile(r"\+ actual - expected.*\n[ \t]*\n((?:[ \t]*\S.*\n){1,60
 _QUOTED = re.compile(r"^(?:E  |>  |(?:FAILED|ERROR) \S+::).*", re.MULTILINE)  # pytest's lines with a test's own words
 _MAVEN_TOTAL = re.compile(r"Tests run: (\d{1,9}), Failures: (\d{1,9}), Errors: (\d{1,9}), Skipped: \d+$", re.MULTILINE)
 _CTEST_TOTAL = re.compile(r"tests passed, (\d{1,9}) tests? failed out of (\d{1,9})")
-# Maven, Gradle, CTest, Mocha, Automake and a project's own runner, whose output has no section for each failure that `_HEADING` knows.
+# For runners that `_HEADING` does not know: Maven, Gradle, CTest, Mocha, Automake and a project's own.
 _FAILED_NAME = re.compile(
     r"^(?:\[ERROR\] )?([\w.$]+)(?:\([\w.$]*\))?(?: --)? +Time elapsed.*<<< (?:FAILURE|ERROR)"
     r"|^(\S+ > .{1,200}) FAILED$"

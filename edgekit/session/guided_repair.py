@@ -197,7 +197,7 @@ class GuidedRepair:
         return _State(replace(TryResult.from_task(task, "finished"), summary=summary), evidence)
 
     def _sources(self) -> Sources:
-        """Not what the tests have written, such as a coverage report's scripts: no patch would have a change to that."""
+        """Not what the tests have written, such as a coverage report's scripts."""
         return Sources(self._task.tree, self._task.copy.files())
 
     def _located(self, state: _State, sources: Sources) -> _State:

@@ -30,7 +30,7 @@ def start(*words):
 
 
 def kills(scratch, count, chance):
-    """Most of a run is its start. So half the kills are timed from the journal's entry, and half from the first change."""
+    """Most of a run is its start, so kills are timed from the journal's entry or from the first change."""
     project, seen = write(scratch / "project", START), Counter()
     folder, before = store_session(project, CHANGES), read(project)
     patch, after, seconds = folder.read_patch(), read(folder.workspace / "copy"), 0.1
