@@ -8,7 +8,7 @@
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 NO_PYTHON = edgekit needs Python 3.11 or later. Install it, or name it with PYTHON=path
-SETUP = $(or $(PYTHON),$(error $(NO_PYTHON))) -I edgekit/bootstrap.py --backend "$$BACKEND" --wheels "$$WHEELS"
+SETUP = $(or $(PYTHON),$(error $(NO_PYTHON))) -Es -m edgekit.bootstrap --backend "$$BACKEND" --wheels "$$WHEELS"
 EDGEKIT = .venv/bin/edgekit
 DEMO_CHECKPOINT = HuggingFaceTB/SmolLM2-1.7B-Instruct
 DEMO_MODEL = demo/SmolLM2-1.7B-Instruct

@@ -6,83 +6,18 @@ It runs before anything is installed, so it uses only the standard library.
 import argparse
 import hashlib
 import json
-import os
 import platform
-import re
 import shutil
-import subprocess
 import sys
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from time import monotonic
 
-_ENGINE = "llama-cpp-python"
-_BYTES_PER_COMPILER = 2**31
-_CPU_BUILD_CORE_MINUTES = 16
-# GCC 12 optimizes llama.cpp's AMX tile configuration away (GCC bug 114098), and the first prompt then crashes.
-_NO_AMX = "-mno-amx-tile -mno-amx-int8 -mno-amx-bf16"
-
-
-@dataclass(frozen=True)
-class GgmlBackend:
-    cmake_flags: str
-    tool: str | None = None  # needed to compile it
-    package: str = ""  # where that tool comes from
-    slowdown: int = 1  # compile time relative to the CPU build, roughly
-
-
-BACKENDS = {
-    "cuda": GgmlBackend("-DGGML_CUDA=ON", "nvcc", "NVIDIA's CUDA toolkit", 4),
-    "metal": GgmlBackend("-DGGML_METAL=ON"),
-    "vulkan": GgmlBackend("-DGGML_VULKAN=ON", "glslc", "the packages glslc, libvulkan-dev and spirv-headers", 2),
-    "cpu": GgmlBackend("-DGGML_METAL=OFF"),
-}
-
-
-class SetupError(Exception):
-    pass
-
-
-def detect_backend(say: Callable[[str], None]) -> str:
-    """Choose a GPU backend if both a working GPU and its compiler are present, else the CPU."""
-    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
-        return "metal"
-    usable = {
-        "cuda": "GPU 0:" in _output("nvidia-smi", "-L"),
-        "vulkan": bool(re.search("DEVICE_TYPE_(DISCRETE|INTEGRATED)_GPU", _output("vulkaninfo", "--summary"))),
-    }
-    for name in [name for name, is_usable in usable.items() if is_usable]:
-        backend = BACKENDS[name]
-        if shutil.which(str(backend.tool)):
-            return name
-        say(
-            f"This machine's GPU could use {name}, but {backend.tool} is missing. "
-            f"Install {backend.package}, then run `make setup BACKEND={name}`."
-        )
-    return "cpu"
-
-
-def check_compilers(name: str) -> None:
-    if not any(_output(*compiler.split(), "--version") for compiler in (os.environ.get("CXX") or "c++", "clang++")):
-        install = "xcode-select --install" if platform.system() == "Darwin" else "sudo apt install build-essential"
-        raise SetupError(f"There is no C++ compiler. Run `{install}`, or use a prebuilt wheel (see docs/install.md).")
-    backend = BACKENDS[name]
-    if backend.tool and not shutil.which(backend.tool):
-        raise SetupError(f"The {name} build needs {backend.tool}. Install {backend.package}, or use BACKEND=cpu.")
-
-
-def has_amx() -> bool:
-    """Whether a native build would use the matrix instructions of recent Xeons."""
-    compiler = (os.environ.get("CXX") or "c++").split()
-    return "__AMX_TILE__" in _output(*compiler, "-march=native", "-dM", "-E", "-x", "c++", os.devnull)
-
-
-def compile_jobs() -> int:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, memory // _BYTES_PER_COMPILER))
+from edgekit.install import engine
+from edgekit.install.backends import BACKENDS, detect_backend
+from edgekit.install.pip import Pip
+from edgekit.system.errors import EdgekitError, RefusedError
 
 
 def missing_programs() -> Iterator[str]:
@@ -93,115 +28,84 @@ def missing_programs() -> Iterator[str]:
 
 
 class ProjectVenv:
-    """The project's .venv. It records the finished steps, so that a second run skips them."""
+    """The project's virtual environment. It records the finished steps, so that a second run skips them."""
 
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, folder: Path) -> None:
         self._project = project
-        self._folder = project / ".venv"
-        self._record = self._folder / "edgekit-setup.json"
-        self._log = self._folder / "edgekit-setup.log"
-        self._variables = dict(os.environ)
+        self._folder = folder
+        self._record = folder / "edgekit-setup.json"
+        self._pip = Pip(folder / "bin" / "python", folder / "edgekit-setup.log", partial(print, flush=True))
         self._done: dict[str, str] = json.loads(self._record.read_bytes()) if self._record.exists() else {}
+        self._pyproject = (project / "pyproject.toml").read_text("utf-8")
+        dependencies = tomllib.loads(self._pyproject)["project"]["dependencies"]
+        self._requirement: str = next(line for line in dependencies if line.startswith(engine.ENGINE))
 
     def create(self) -> None:
         if not (self._folder / "bin" / "pip").exists():
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
             next_step = "On Debian or Ubuntu, run `sudo apt install python3-venv`."
-            self._run("Creating .venv", [sys.executable, "-m", "venv", str(self._folder)], next_step)
+            argv = [sys.executable, "-I", "-m", "venv", str(self._folder)]
+            self._pip.run_program(f"Creating {self._folder.name}", argv, next_step)
 
-    def install_engine(self, backend_name: str | None, wheels: str | None) -> None:
-        dependencies = tomllib.loads((self._project / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-        requirement = next(line for line in dependencies if line.startswith(_ENGINE))
-        # The last choice of backend or wheels stays until the user gives another.
+    def install_engine(self, backend: str | None, wheels: str | None) -> None:
+        """Install the engine, unless the one that is there is what was asked for."""
+        installed = next(filter(None, map(engine.installed_backend, self._folder.glob("lib/*/site-packages"))), None)
         built_from = self._done.get("built_from")
-        if self._done.get("engine") == requirement and (wheels or backend_name or built_from) == built_from:
+        is_as_asked = wheels == built_from if wheels else backend in ("", None, installed)
+        if installed and self._done.get("engine") == self._requirement and is_as_asked:
             return
-        replace = ("--no-cache-dir", "--force-reinstall", "--no-deps", requirement)
         if wheels:
-            place = (
-                ("--extra-index-url", wheels) if "://" in wheels else ("--find-links", str(Path(wheels).expanduser()))
-            )
-            next_step = f"Check that {wheels} has a wheel of {requirement} for this system, or leave out WHEELS."
-            self._pip("Installing the prebuilt engine", ["--only-binary", _ENGINE, *place, *replace], next_step)
+            engine.install_prebuilt(self._pip, self._requirement, wheels)
         else:
-            backend_name = backend_name or (built_from if built_from in BACKENDS else None) or detect_backend(print)
-            self._compile(backend_name, ["--no-binary", _ENGINE, *replace])
-        self._record_done(engine=requirement, built_from=str(wheels or backend_name))
+            backend = backend or (installed if installed in BACKENDS else None) or detect_backend(print)
+            engine.compile_and_install(self._pip, self._requirement, backend)
+        self._record_done(engine=self._requirement, built_from=str(wheels or backend))
 
     def install_project(self, extra: str | None) -> None:
         step = f"project[{extra}]" if extra else "project"
-        state = hashlib.sha256((self._project / "pyproject.toml").read_bytes()).hexdigest()
+        state = hashlib.sha256(f"{self._project}\n{self._pyproject}".encode(errors="replace")).hexdigest()
         if self._done.get(step) != state:
             title = f"Installing the {extra} tools" if extra else "Installing edgekit"
-            self._pip(title, ["--editable", f".[{extra}]" if extra else "."], "Check your connection, and try again.")
+            target = f"{self._project}[{extra}]" if extra else str(self._project)
+            self._pip.run(title, ["install", "--editable", target], "Check your connection, and try again.")
             self._record_done(**{step: state})
 
-    def _compile(self, name: str, arguments: Sequence[str]) -> None:
-        check_compilers(name)
-        jobs = compile_jobs()
-        backend = BACKENDS[name]
-        self._variables["CMAKE_ARGS"] = f"-DLLAVA_BUILD=OFF {backend.cmake_flags} {os.environ.get('CMAKE_ARGS', '')}"
-        if has_amx():
-            for flags in ("CFLAGS", "CXXFLAGS"):
-                self._variables[flags] = f"{_NO_AMX} {os.environ.get(flags, '')}".strip()
-        self._variables.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(jobs))
-        minutes = 1 + _CPU_BUILD_CORE_MINUTES * backend.slowdown // jobs
-        others = "" if name == "cpu" else ", or try `make setup BACKEND=cpu`"
-        title = f"Compiling llama.cpp for {name}; this takes about {minutes} minutes, once"
-        self._pip(title, arguments, f"Correct that{others}. docs/install.md also tells how to skip the compile.")
-
-    def _pip(self, title: str, arguments: Sequence[str], next_step: str) -> None:
-        pip = [str(self._folder / "bin" / "python"), "-m", "pip", "--disable-pip-version-check"]
-        self._run(title, [*pip, "install", *arguments], next_step)
-
-    def _run(self, title: str, argv: Sequence[str], next_step: str) -> None:
-        print(f"{title}... ", end="", flush=True)
-        started = monotonic()
-        with self._log.open("wb") as log:
-            failed = subprocess.run(argv, cwd=self._project, env=self._variables, stdout=log, stderr=log).returncode
-        if failed:
-            tail = "\n".join(self._log.read_text("utf-8", "replace").splitlines()[-20:])
-            raise SetupError(f"failed.\n{tail}\n\nThe whole log is in {self._log}. {next_step}")
-        print(f"done in {monotonic() - started:.0f} s.")
+    def compile_wheel(self, backend: str, folder: Path) -> None:
+        engine.compile_wheel(self._pip, self._requirement, engine.Build(backend, portable=True), folder)
 
     def _record_done(self, **steps: str) -> None:
         self._done |= steps
-        partial = self._record.with_suffix(".partial")
-        partial.write_text(json.dumps(self._done), "utf-8")
-        partial.replace(self._record)
-
-
-def _output(*argv: str) -> str:
-    """Return a program's output, or "" if it is missing or fails."""
-    try:
-        return subprocess.run(argv, capture_output=True, check=True, timeout=30, errors="replace").stdout
-    except (OSError, subprocess.SubprocessError):
-        return ""
+        unfinished = self._record.with_suffix(".partial")
+        unfinished.write_text(json.dumps(self._done), "utf-8")
+        unfinished.replace(self._record)
 
 
 def main(project: Path, arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="make setup", description=__doc__)
     parser.add_argument("--backend", type=str.lower, default="", help=", ".join(BACKENDS))
     parser.add_argument("--wheels", default="", help="an index or a folder with a prebuilt engine")
+    parser.add_argument("--venv", type=Path, default=project / ".venv")
+    parser.add_argument("--wheel-dir", type=Path, help="only compile a portable engine, into this folder")
     parser.add_argument("extras", nargs="*")
     options = parser.parse_args(arguments)
     try:
         if options.backend and options.backend not in BACKENDS:
-            raise SetupError(f"There is no backend {options.backend}. Choose from {', '.join(BACKENDS)}.")
+            raise RefusedError(f"There is no backend {options.backend}. Choose from {', '.join(BACKENDS)}.")
+        environment = ProjectVenv(project, options.venv.absolute())
+        environment.create()
+        if options.wheel_dir:
+            environment.compile_wheel(options.backend or "cpu", options.wheel_dir)
+            return
         for warning in missing_programs():
             print(warning)
-        environment = ProjectVenv(project)
-        environment.create()
         environment.install_engine(options.backend, options.wheels)
         for extra in (None, *options.extras):
             environment.install_project(extra)
-    except SetupError as error:
+    except EdgekitError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
-        sys.exit("interrupted. Run it again to go on.")
+        sys.exit("Interrupted. Run it again to go on.")
 
 
 if __name__ == "__main__":
-    # Where NVIDIA's installer puts nvcc, without adding it to the path.
-    os.environ["PATH"] += f"{os.pathsep}/usr/local/cuda/bin"
     main(Path(__file__).resolve().parent.parent, sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Compile and install the engine. `make setup` runs this first, so it uses only the standard library."""

@@ -1,0 +1,125 @@
+"""ggml's back ends: which one suits this machine, and whether its tools can compile it."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgekit.system.errors import RefusedError
+
+MISCOMPILING_CUDA = "13.2"
+# ggml uses vk::LayerSettingEXT, which came with this release.
+_LEAST_VULKAN_HEADER = 272
+_VULKAN_PACKAGES = "the packages glslc, libvulkan-dev and spirv-headers, or LunarG's Vulkan SDK"
+_GPU_LIBRARY = re.compile(r"libggml-(cuda|vulkan|metal|hip|sycl)\.")
+# Neither NVIDIA's installer nor WSL puts these on every shell's path.
+_NVIDIA_FOLDERS = ("/usr/local/cuda/bin", "/usr/lib/wsl/lib")
+_SYSTEM_PREFIXES = ("/usr/local", "/usr", "/opt/homebrew")
+
+
+@dataclass(frozen=True)
+class GgmlBackend:
+    cmake_flags: tuple[str, ...]
+    core_minutes: int  # to compile it, roughly
+
+
+BACKENDS = {
+    "cuda": GgmlBackend(("-DGGML_CUDA=ON", "-DGGML_CUDA_NCCL=OFF"), 90),
+    "metal": GgmlBackend(("-DGGML_METAL=ON",), 10),
+    "vulkan": GgmlBackend(("-DGGML_VULKAN=ON",), 30),
+    "cpu": GgmlBackend((), 10),
+}
+
+
+def backend_of(libraries: Iterable[str]) -> str:
+    """The back end of an engine that has files of these names."""
+    return min((found[1] for name in libraries if (found := _GPU_LIBRARY.search(name))), default="cpu")
+
+
+def detect_backend(say: Callable[[str], None]) -> str:
+    """Choose a GPU back end if both a working GPU and the tools to compile for it are present, else the CPU."""
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        return "metal"
+    usable = {
+        "cuda": "GPU 0:" in output(find_program("nvidia-smi"), "-L"),
+        "vulkan": bool(re.search("DEVICE_TYPE_(DISCRETE|INTEGRATED)_GPU", output("vulkaninfo", "--summary"))),
+    }
+    for name in [name for name, is_usable in usable.items() if is_usable]:
+        if not (problem := _tool_problem(name)):
+            return name
+        say(f"This machine's GPU could use {name}, but {problem}, then run `edgekit engine install {name}`.")
+    return "cpu"
+
+
+def check_tools(name: str) -> None:
+    """Refuse a build that is sure to fail, before it spends minutes on the parts that would not."""
+    if name == "metal" and platform.system() != "Darwin":
+        raise RefusedError("Only a Mac compiles for Metal. Run this on one, or choose cuda, vulkan or cpu.")
+    if not any(output(*command, "--version") for command in (compiler(), ["clang++"])):
+        install = "xcode-select --install" if platform.system() == "Darwin" else "sudo apt install build-essential"
+        raise RefusedError(f"There is no C++ compiler. Run `{install}`, or use a prebuilt wheel (see docs/install.md).")
+    if problem := _tool_problem(name):
+        raise RefusedError(f"The {name} engine cannot be compiled: {problem}, or use a prebuilt wheel.")
+
+
+def compiler() -> list[str]:
+    return (os.environ.get("CXX") or "c++").split()
+
+
+def nvcc() -> str:
+    return os.environ.get("CUDACXX") or find_program("nvcc")
+
+
+def cuda_release() -> str:
+    found = re.search(r"release (\d+\.\d+)", output(nvcc(), "--version"))
+    return found[1] if found else ""
+
+
+def cuda_architectures() -> str:
+    """This machine's NVIDIA GPUs, as CMake names them; empty if the driver lists none."""
+    listed = output(find_program("nvidia-smi"), "--query-gpu=compute_cap", "--format=csv,noheader")
+    return ";".join(sorted({f"{major}{minor}-real" for major, minor in re.findall(r"(\d+)\.(\d)", listed)}))
+
+
+def find_program(name: str) -> str:
+    """A program's path, looked for in NVIDIA's folders too; its bare name if it is missing."""
+    return shutil.which(name) or shutil.which(name, path=os.pathsep.join(_NVIDIA_FOLDERS)) or name
+
+
+def output(*argv: str) -> str:
+    """Return a program's output, or "" if it is missing or fails."""
+    try:
+        return subprocess.run(argv, capture_output=True, check=True, timeout=30, errors="replace").stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
+def _tool_problem(name: str) -> str | None:
+    """What keeps the back end from compiling, and what to install."""
+    if name == "cuda" and not shutil.which(nvcc()):
+        return "nvcc is missing. Install NVIDIA's CUDA toolkit"
+    return _vulkan_problem() if name == "vulkan" else None
+
+
+def _vulkan_problem() -> str | None:
+    header, spirv = _find_header("vulkan/vulkan_core.h"), _find_header("spirv/unified1/spirv.hpp")
+    version = header and re.search(rb"#define VK_HEADER_VERSION (\d+)", header.read_bytes())
+    if version and int(version[1]) < _LEAST_VULKAN_HEADER:
+        return (
+            f"{header} is of Vulkan's release {int(version[1])}, and llama.cpp needs {_LEAST_VULKAN_HEADER} or later. "
+            "Install LunarG's Vulkan SDK and set VULKAN_SDK"
+        )
+    found = {"glslc": shutil.which("glslc"), "Vulkan's header": header, "SPIR-V's header": spirv}
+    missing = next((what for what, path in found.items() if not path), None)
+    return missing and f"{missing} is missing. Install {_VULKAN_PACKAGES}"
+
+
+def _find_header(name: str) -> Path | None:
+    """Look where CMake does, in its order."""
+    prefixes = [*os.environ.get("CMAKE_PREFIX_PATH", "").split(os.pathsep), os.environ.get("VULKAN_SDK")]
+    paths = (Path(prefix, "include", name) for prefix in (*prefixes, *_SYSTEM_PREFIXES) if prefix)
+    return next((path for path in paths if path.is_file()), None)
