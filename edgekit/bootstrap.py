@@ -37,8 +37,7 @@ class ProjectVenv:
         self._pip = Pip(folder / "bin" / "python", folder / "edgekit-setup.log", partial(print, flush=True))
         self._done: dict[str, str] = json.loads(self._record.read_bytes()) if self._record.exists() else {}
         self._pyproject = (project / "pyproject.toml").read_text("utf-8")
-        dependencies = tomllib.loads(self._pyproject)["project"]["dependencies"]
-        self._requirement: str = next(line for line in dependencies if line.startswith(engine.ENGINE))
+        self._requirement = engine.requirement_among(tomllib.loads(self._pyproject)["project"]["dependencies"])
 
     def create(self) -> None:
         if not (self._folder / "bin" / "pip").exists():

@@ -9,7 +9,7 @@ from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import generic_profiles
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import SMALL_UBATCH, USEFUL_CONTEXT, plan_shape
-from edgekit.profiles.profile import Profile
+from edgekit.profiles.profile import THIS_MACHINE, Profile
 from edgekit.system.display import file_size, memory_size
 
 WORKING_CONTEXT = 32_768  # what a file is chosen or made to leave room for
@@ -50,6 +50,9 @@ def what_would_fit(plan: Plan) -> Iterator[str]:
     if (size := shape.weight_bytes - plan.shortfall_bytes) > shape.parameters * 2 / 8:  # no type has fewer bits
         yield f"A file of about {file_size(size)} would fit: `edgekit quantize --size` makes one."
     yield f"Freeing {memory_size(plan.shortfall_bytes)} would make it fit."
+    if profile.name == THIS_MACHINE:
+        key = "GPU" if plan.gpu_shortfall else "RAM"
+        yield f"If more is usable than edgekit found, say so, as in EDGEKIT_MEMORY_{key}=6GiB."
     if larger := [name for name, other in generic_profiles().items() if name != profile.name and _fits_on(plan, other)]:
         yield f"It fits on {', '.join(larger)}."
 

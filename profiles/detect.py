@@ -1,15 +1,25 @@
 """Describe this machine as a profile. The caller supplies the GPUs that the engine can use."""
 
+import os
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgekit.profiles.host import Card, Host
 from edgekit.profiles.library import builtin_profiles, generic_profiles
 from edgekit.profiles.profile import THIS_MACHINE, Gpu, Profile
+from edgekit.system import config
 from edgekit.system.display import GIB, counted, memory_size
+from edgekit.system.errors import RefusedError
+from edgekit.system.units import read_size
 
 _MAX_KEPT_FREE = GIB  # for the project's own tests and the rest of the desktop
 _MAX_THREADS = 16  # memory is saturated long before this
+_SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader|basic render", re.IGNORECASE)
+_WSL_SPILL = (
+    "Under WSL2, a full GPU gives no error: the driver moves memory to RAM, and decoding becomes several times "
+    "slower. If that happens, close other programs that use the GPU, or add --reserve 1GiB."
+)
 
 
 @dataclass(frozen=True)
@@ -25,48 +35,106 @@ class EngineDevice:
     toolkit: str = ""  # the version of CUDA
 
 
-def describe(host: Host, devices: Sequence[EngineDevice]) -> Profile:
+@dataclass(frozen=True)
+class EngineBuild:
+    backend: str = "cpu"
+    load_error: str = ""  # why that back end's library does not load
+    cpu_variant: str = ""  # of a portable engine
+
+
+@dataclass(frozen=True)
+class GpuProblem:
+    reason: str
+    command: str | None = None  # that mends it
+    lacks_driver: bool = False
+
+
+def describe(host: Host, devices: Sequence[EngineDevice], build: EngineBuild | None = None) -> Profile:
     """This machine's profile. Read `host` before the engine starts: the GPU memory lost since is the driver's."""
+    device = _best_device(_usable(devices))
     host_bytes = host.free_bytes - min(_MAX_KEPT_FREE, host.free_bytes // 8)
+    ram = f"{memory_size(host.free_bytes)} of RAM free"
+    # What macOS calls available leaves out all that it would compress or evict. Metal's limit allows for that.
+    limit = device.free_bytes if device and device.backend == "metal" else host.total_bytes * 2 // 3
+    if host.system == "macos" and limit > host_bytes:
+        host_bytes, ram = limit, f"{memory_size(limit)} of RAM usable"
     cpu = f"{host.cpu}, {counted(host.cores, 'core')}"
     host_bandwidth = _nearest_generic(None, host_bytes).host_bandwidth
-    device = _best_device(devices)
     gpu = _gpu(device, host, host_bandwidth) if device else None
     if gpu and gpu.unified:
         host_bandwidth = gpu.bandwidth
     in_use = f"{gpu.name} with {memory_size(gpu.memory_bytes)} free" if gpu else "no GPU in use"
-    warnings: tuple[str, ...] = ()
-    if unused := unused_card(host, devices):
-        warnings = (f"{unused_reason(unused)} In the edgekit folder, run `{rebuild_command(unused)}`.",)
+    warnings = [_WSL_SPILL] if gpu and not gpu.unified and host.system == "wsl" else []
+    if problem := gpu_problem(host, devices, build or EngineBuild()):
+        warnings.append(f"{problem.reason} Run `{problem.command}`." if problem.command else problem.reason)
     return Profile(
         THIS_MACHINE,
-        f"{cpu}, {memory_size(host.free_bytes)} of RAM free, {in_use}",
+        f"{cpu}, {ram}, {in_use}",
         host_bytes,
         host_bandwidth,
         min(host.cores, _MAX_THREADS),
         gpu,
-        warnings,
+        tuple(warnings),
         host.processor,
         "measured",
         cpu,
     )
 
 
-def unused_card(host: Host, devices: Sequence[EngineDevice]) -> Card | None:
-    """The GPU that another build of the engine would make use of."""
+def with_settings(machine: Profile) -> Profile:
+    """The profile with the user's own figures from the config's [memory], which may be above the detected ones."""
+    sizes, gpu = given_memory(), machine.gpu
+    if gpu and gpu.unified:  # one pool, so one figure stands for both
+        sizes = {key: size or sizes["ram"] or sizes["gpu"] for key, size in sizes.items()}
+    given = [f"{memory_size(sizes['ram'])} of RAM"] if sizes["ram"] else []
+    if gpu and sizes["gpu"]:
+        gpu = replace(gpu, memory_bytes=sizes["gpu"])
+        given.append(f"{memory_size(sizes['gpu'])} on the GPU")
+    description = f"{machine.description}; your settings say {' and '.join(given)}" if given else machine.description
+    return replace(machine, description=description, host_bytes=sizes["ram"] or machine.host_bytes, gpu=gpu)
+
+
+def given_memory() -> dict[str, int]:
+    """The sizes in the config's [memory]; 0 for one that is not set."""
+    settings = config.settings()
+    return {key: _size(f"memory.{key}", settings) for key in ("ram", "gpu")}
+
+
+def gpu_problem(host: Host, devices: Sequence[EngineDevice], build: EngineBuild) -> GpuProblem | None:
+    """Why the engine does not use a GPU that the machine has, or that it was built for."""
+    devices = _usable(devices)
     if any(not device.integrated for device in devices):
         return None
-    return next((card for card in host.cards if not devices or card.backend == "cuda"), None)
+    card = next((card for card in host.cards if not devices or card.backend == "cuda"), None)
+    if card and not card.has_driver:
+        reason = f"This machine has {card.name}, but NVIDIA's driver does not answer. Install it and restart."
+        return GpuProblem(reason, lacks_driver=True)
+    if card and build.backend not in (card.backend, "vulkan"):  # Vulkan serves every maker's cards
+        reason = f"This machine has {card.name}, but the engine was built without {card.backend}."
+        return GpuProblem(reason, f"edgekit engine install {card.backend}")
+    if build.backend == "cpu" or (devices and not card):
+        return None
+    library = build.load_error.partition(":")[0]
+    cause, next_step = "it finds no GPU to use", "Install or update the GPU's driver."
+    if library.startswith(("libcudart", "libcublas")):
+        cause, next_step = f"{library} is missing", "Install edgekit with its `cuda` extra, or NVIDIA's CUDA toolkit."
+    elif build.load_error:
+        cause = f"its driver does not load ({build.load_error})"
+    place = "the integrated GPU" if devices else "the CPU"
+    return GpuProblem(f"The engine is built for {build.backend}, but {cause}, so models run on {place}. {next_step}")
 
 
-def unused_reason(card: Card) -> str:
-    if not card.has_driver:
-        return f"This machine has {card.name}, but NVIDIA's driver does not answer. Install it and restart."
-    return f"This machine has {card.name}, but the engine was built without {card.backend} or cannot reach its driver."
+def _usable(devices: Sequence[EngineDevice]) -> list[EngineDevice]:
+    """Leave out GPUs that the CPU emulates, which are far slower than the CPU itself. Only tests want one."""
+    is_testing = os.environ.get("EDGEKIT_SOFTWARE_GPU") == "1"
+    return [device for device in devices if is_testing or not _SOFTWARE.search(device.description)]
 
 
-def rebuild_command(card: Card) -> str:
-    return f"make setup BACKEND={card.backend}"
+def _size(key: str, settings: dict[str, config.Setting]) -> int:
+    try:
+        return read_size(str(settings[key].value)) if key in settings else 0
+    except RefusedError as error:
+        raise RefusedError(f"{settings[key].source} has a mistake in {key}: {error}") from None
 
 
 def _best_device(devices: Sequence[EngineDevice]) -> EngineDevice | None:
@@ -82,15 +150,16 @@ def _gpu(device: EngineDevice, host: Host, host_bandwidth: float) -> Gpu:
     known = next((p.gpu for p in builtin_profiles().values() if p.gpu and p.gpu.is_product(device.description)), None)
     similar = known or _nearest_generic("metal" if metal else "cuda", device.free_bytes).gpu
     assert similar is not None
-    driver = 0 if device.integrated else max(0, (card.free_bytes or 0) - device.free_bytes)
+    # CUDA may report more than NVML, as it does under WSL2, by counting memory that Windows could page out.
+    free = device.free_bytes if device.integrated or card.free_bytes is None else card.free_bytes
     return Gpu(
         device.backend,
-        device.free_bytes + driver,
+        free,
         host_bandwidth if device.integrated and not metal else card.bandwidth or similar.bandwidth,
         metal or device.integrated,
         device.name,
         device.description,
-        driver,
+        max(0, free - device.free_bytes),
         known.prefill_tps if known else None,
         device.toolkit,
     )

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import psutil
 import pynvml
 
 from edgekit.profiles.profile import Processor
+from edgekit.system.windows import WSL_LIBRARIES, load_wsl_library
 
 _ROOT = Path("/")
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
@@ -39,19 +41,23 @@ class Host:
     cards: tuple[Card, ...] = ()
     cpu: str = "CPU"
     processor: Processor = "x86"
+    system: Literal["linux", "macos", "wsl"] = "linux"
+    total_bytes: int = 0
 
 
-def read_host() -> Host:
-    free = psutil.virtual_memory().available
+def read_host(root: Path = _ROOT) -> Host:
+    memory = psutil.virtual_memory()
     processor: Processor = "arm" if platform.machine() in ("arm64", "aarch64") else "x86"
-    if platform.system() != "Darwin":
-        free, cores = within_container_limits(_ROOT, free, performance_cores(_ROOT, os.sched_getaffinity(0)))
-        nvidia = _nvidia_cards() or driverless_cards(_ROOT)
-        return Host(free, cores, (*nvidia, *other_cards(_ROOT)), _cpu_name(_ROOT), processor)
-    cpu = _sysctl("machdep.cpu.brand_string")
-    if processor == "x86":
-        return Host(free, int(_sysctl("hw.physicalcpu")), (), cpu)
-    return Host(free, int(_sysctl("hw.perflevel0.physicalcpu")), (Card("an Apple GPU", "metal"),), cpu, processor)
+    if platform.system() == "Darwin":
+        cores = int(_sysctl("hw.physicalcpu" if processor == "x86" else "hw.perflevel0.physicalcpu"))
+        gpus = (Card("an Apple GPU", "metal"),) if processor == "arm" else ()
+        return Host(
+            memory.available, cores, gpus, _sysctl("machdep.cpu.brand_string"), processor, "macos", memory.total
+        )
+    free, cores = within_container_limits(root, memory.available, performance_cores(root, os.sched_getaffinity(0)))
+    cards = (*(_nvidia_cards() or driverless_cards(root)), *other_cards(root))
+    is_wsl = "microsoft" in _read(root / "proc/sys/kernel/osrelease").lower()
+    return Host(free, cores, cards, _cpu_name(root), processor, "wsl" if is_wsl else "linux", memory.total)
 
 
 def performance_cores(root: Path, allowed: set[int]) -> int:
@@ -77,7 +83,9 @@ def within_container_limits(root: Path, free_bytes: int, cores: int) -> tuple[in
 
 
 def driverless_cards(root: Path) -> Iterator[Card]:
-    """The NVIDIA GPUs on the PCI bus, for when NVML does not answer."""
+    """The NVIDIA GPUs on the PCI bus, for when NVML does not answer. WSL2 shows only the driver's files."""
+    if (root / WSL_LIBRARIES.relative_to("/") / "libcuda.so.1").exists():
+        yield Card("an NVIDIA GPU", "cuda")
     for device in root.glob("sys/bus/pci/devices/*"):
         if _read(device / "vendor") == _NVIDIA and _read(device / "class").startswith(_DISPLAY_CLASS):
             yield Card("an NVIDIA GPU", "cuda", has_driver=False)
@@ -97,6 +105,7 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 
 def _nvidia_cards() -> list[Card]:
+    load_wsl_library("libnvidia-ml.so.1")
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:  # no driver

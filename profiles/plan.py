@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
 from typing import Any, Self
 
+from edgekit.install.backends import MISCOMPILING_CUDA
 from edgekit.model.shape import ModelShape
 from edgekit.profiles.layout import Layout, Overrides, cache_types
 from edgekit.profiles.measurements import NO_RECORDS, Measurement, Records
@@ -12,8 +13,6 @@ from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes, estimate
 from edgekit.profiles.profile import Profile
 from edgekit.profiles.speed import Range, decode_range, prefill_range
 from edgekit.system.display import memory_size
-
-MISCOMPILING_CUDA = "13.2"  # reported to turn IQ2 and IQ3 models' output into gibberish
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.process import EngineProcess
+from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import Importance, RecordActivations
 from edgekit.quant.chunks import Tokens
 from edgekit.quant.rounding.hessian import REORDER_GROUP, from_covariance
@@ -32,7 +32,7 @@ class Calibration:
         return dict(load_json(self.folder / "calibration.json", {"passages": 0, "groups": []}))
 
     def collect(
-        self, engine: EngineProcess, chunks: list[Tokens], on_progress: OnProgress, *, keep_inputs: bool
+        self, engine: InstrumentedEngine, chunks: list[Tokens], on_progress: OnProgress, *, keep_inputs: bool
     ) -> None:
         """Run the chunks that are not done yet. The Hessians need `keep_inputs`."""
         for number in range(self._state["passages"], len(chunks)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgekit.chat.template import ChatTemplate, TemplateMessage
-from edgekit.engine.process import EngineProcess
+from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import Loaded, Tokenize
 
 Tokens = tuple[int, ...]
@@ -23,11 +23,11 @@ class Chunks:
     probe: Tokens  # for measuring sensitivity; held out, since GPTQ looks better than it is on its own calibration
 
 
-def start_token(engine: EngineProcess, loaded: Loaded) -> list[int]:
+def start_token(engine: InstrumentedEngine, loaded: Loaded) -> list[int]:
     return engine.call(Tokenize((loaded.bos_text,))) if loaded.adds_bos else []
 
 
-def cut(engine: EngineProcess, loaded: Loaded, template: str, text: str) -> Chunks:
+def cut(engine: InstrumentedEngine, loaded: Loaded, template: str, text: str) -> Chunks:
     """Make each chunk a short conversation: its first third is the user's, and the rest the assistant's."""
     tokens, bos = engine.call(Tokenize((text,))), start_token(engine, loaded)
     probe: list[int] = []
@@ -51,7 +51,7 @@ def cut(engine: EngineProcess, loaded: Loaded, template: str, text: str) -> Chun
     return Chunks(chunks, (*bos, *probe))
 
 
-def _frame(engine: EngineProcess, loaded: Loaded, template: str, thinking: bool) -> tuple[list[int], list[int]]:
+def _frame(engine: InstrumentedEngine, loaded: Loaded, template: str, thinking: bool) -> tuple[list[int], list[int]]:
     """The tokens before a user's message, and those between it and the reply."""
     (prompt,) = ChatTemplate(template, loaded, thinking=thinking).render_start(
         [TemplateMessage("user", _PLACEHOLDER)], ()

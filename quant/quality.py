@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.load_request import instrumented_load_request
+from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.logits import kl_divergences, log_probabilities
-from edgekit.engine.process import EngineProcess
+from edgekit.engine.machine import this_machine
 from edgekit.engine.protocol import AllLogits, Tokenize
 from edgekit.model.header import Header
 from edgekit.model.shape import read_shape
@@ -35,17 +35,17 @@ class Quality:
 def measure(models: Sequence[Header], base: Header, text: str, on_progress: OnProgress = unreported) -> list[Quality]:
     """Score each model against the base. All read the text side by side, in windows of 512 tokens."""
     with ExitStack() as running:
-        engines, tokenized = [], []
+        engines, tokenized, machine = [], [], this_machine()
         for header in (base, *models):
-            engine = running.enter_context(EngineProcess())
+            engine = running.enter_context(InstrumentedEngine(header, machine, LENGTH, _BATCH, on_progress))
             engines.append(engine)
-            loaded = engine.call(instrumented_load_request(header, LENGTH, _BATCH))
+            machine = engine.memory_left  # Metal's free memory does not count other processes
             tokenized.append(engine.call(Tokenize((text,)))[:MAX_TOKENS])
             if tokenized[-1] != tokenized[0] or read_shape(header).vocabulary != read_shape(base).vocabulary:
                 raise RefusedError(
                     f"{header.path} and {base.path} have different vocabularies. Give the file that it was made from."
                 )
-        tokens, bos = tokenized[0], start_token(engine, loaded)
+        tokens, bos = tokenized[0], start_token(engine, engine.loaded)
         scored: list[list[NDArray[np.float32]]] = [[] for _ in models]
         step = LENGTH - len(bos)
         for start in range(0, len(tokens), step):

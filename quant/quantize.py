@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.engine.engine import smoke_test
-from edgekit.engine.load_request import instrumented_load_request
+from edgekit.engine.instrumented import InstrumentedEngine
+from edgekit.engine.machine import this_machine
 from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Fallback, Importance, Quantize
 from edgekit.model import reports
@@ -110,9 +111,8 @@ class _Pipeline:
         if not (job.calibrates or job.rounds):
             return
         calibration = Calibration(job.folder)
-        with EngineProcess() as engine:  # closed before the Hessians are factored, to free its memory
-            loaded = engine.call(instrumented_load_request(self.base, chunks.LENGTH, chunks.LENGTH))
-            text = chunks.cut(engine, loaded, self.base.chat_template, job.text)
+        with self._engine(chunks.LENGTH) as engine:  # closed before the Hessians are factored, to free its memory
+            text = chunks.cut(engine, engine.loaded, self.base.chat_template, job.text)
             if job.calibrates:
                 calibration.collect(engine, text.calibration, self._on_progress, keep_inputs=job.rounds)
                 self._importance = calibration.importance()
@@ -143,6 +143,9 @@ class _Pipeline:
         self._on_progress(Progress("Load test", len(results), len(results)))
         return results
 
+    def _engine(self, ubatch: int) -> InstrumentedEngine:
+        return InstrumentedEngine(self.base, this_machine(), chunks.LENGTH, ubatch, self._on_progress)
+
     def _measure_sensitivity(self, probe: chunks.Tokens) -> None:
         allocator = self._job.allocator
         trials = [
@@ -152,8 +155,7 @@ class _Pipeline:
             and len(allocation.possible_types(tensor)) > 1
         ]
         round_all(self.base, trials, self._cores, "Trial rounding", self._on_progress)
-        with EngineProcess() as engine:
-            engine.call(instrumented_load_request(self.base, chunks.LENGTH, len(probe)))
+        with self._engine(len(probe)) as engine:
             allocator.sensitivity = sensitivity.measure(engine, probe, trials, self._job.folder, self._on_progress)
 
     def _rounding_tasks(self, recipe: Recipe) -> list[RoundingTask]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgekit.engine.process import EngineProcess
+from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import MeasureSensitivity
 from edgekit.model.header import Tensor
 from edgekit.quant import allocation
@@ -19,7 +19,7 @@ def probe_type(tensor: Tensor) -> str:
 
 
 def measure(
-    engine: EngineProcess, tokens: Tokens, tasks: Sequence[RoundingTask], folder: Path, on_progress: OnProgress
+    engine: InstrumentedEngine, tokens: Tokens, tasks: Sequence[RoundingTask], folder: Path, on_progress: OnProgress
 ) -> dict[str, float]:
     """Each matrix's KL divergence per unit of rounding error. Results are saved as they come."""
     saved = folder / "divergences.json"

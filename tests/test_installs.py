@@ -1,23 +1,27 @@
 """edgekit installed as users install it, away from the checkout."""
 
+import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
-import venv
 
 import pytest
 
 from edgekit.evaluation.task import TIERS, find_tasks
+from edgekit.install.engine import installed_backend
+from tests.standins.wheels import hollow_wheels, repack_installed
 from tests.support import PROJECT, commit_all, sample_passes
 
 SOURCES = ("edgekit", "profiles", "quant", "tui")
 PROBE = """
+import edgekit.install.engine as engine
 import edgekit.quant.quantize, edgekit.quant.texts as texts, edgekit.tui.app as app, pathlib
 assert len(texts.bundled_calibration()) > len(texts.held_out()) > 10_000
 assert pathlib.Path(app.__file__).with_name(app.EdgekitApp.CSS_PATH).exists()
+assert pathlib.Path(engine.__file__).with_suffix(".cmake").exists()
 print(app.__file__)
 """
 
@@ -40,27 +44,36 @@ def test_every_package_is_listed_for_the_wheel():
     assert {name.removeprefix("edgekit.") for name in listed} == found
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_runs_the_agent(way, tmp_path, fixing_parrot, repository):
-    source, environment = tmp_path / "source", tmp_path / "environment"
+@pytest.fixture(scope="module")
+def requirements(tmp_path_factory):
+    """edgekit as a wheel and as a git URL, and a folder of its dependencies, which spares a second compile."""
+    folder = tmp_path_factory.mktemp("installs")
+    source = folder / "source"
     for name in SOURCES:
         shutil.copytree(PROJECT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(PROJECT / name, source)
     commit_all(source)
-    requirement = f"git+{source.as_uri()}"
-    if way == "wheel":  # from the sdist, so that a file which either lacks is missed
-        run(sys.executable, "-c", "from setuptools.build_meta import build_sdist; build_sdist('..')", cwd=source)
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, *tmp_path.glob("*.tar.gz"))
-        (requirement,) = tmp_path.glob("*.whl")
-    venv.create(environment, with_pip=True, symlinks=True)
-    run(environment / "bin/pip", "install", "--no-deps", requirement)
-    shutil.rmtree(source)
-    # The dependencies are borrowed, to spare a second compile. A path file does not bring the editable install along.
+    # From the sdist, so that a file which either lacks is missed.
+    run(sys.executable, "-c", "from setuptools.build_meta import build_sdist; build_sdist('..')", cwd=source)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *folder.glob("*.tar.gz"))
+    wheels = repack_installed(folder / "wheels", "setuptools")
+    return {"wheel": next(folder.glob("*.whl")), "git": f"git+{source.as_uri()}", "dependencies": wheels}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tool", "way"), [("uv", "wheel"), ("uv", "git"), ("pipx", "wheel"), ("pipx", "git")])
+def test_an_install_runs_the_agent(tool, way, requirements, tmp_path, fixing_parrot, repository):
+    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PIP_CONSTRAINT")}
+    variables |= dict.fromkeys(("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"), str(tmp_path / "bin"))
+    variables |= {"UV_TOOL_DIR": str(tmp_path / "venvs"), "PIPX_HOME": str(tmp_path), "PIPX_DEFAULT_BACKEND": "pip"}
+    variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(requirements["dependencies"]), "PIP_NO_COMPILE": "0"}
+    variables["UV_CACHE_DIR"] = str(requirements["dependencies"].with_name("cache"))
+    offline = ("--no-index", "--find-links", requirements["dependencies"])
+    install = ("tool", "install", *offline) if tool == "uv" else ("install",)
+    run(sys.executable, "-m", tool, *install, "--python", sys.executable, requirements[way], env=variables)
+    environment, command = tmp_path / "venvs/edgekit", tmp_path / "bin/edgekit"
     (packages,) = environment.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
     assert run(environment / "bin/python", "-c", PROBE, cwd=repository, env=variables).startswith(str(packages))
     assert {path.name.partition("-")[0] for path in packages.glob("*")}.isdisjoint(
@@ -68,7 +81,7 @@ def test_an_install_runs_the_agent(way, tmp_path, fixing_parrot, repository):
     )
     sandbox = "bwrap" if sys.platform == "linux" else "none"
     options = ("--model", fixing_parrot, "--ctx", "8192", "--sandbox", sandbox, "--apply")
-    run(environment / "bin/edgekit", "run", "Fix the test.", *options, cwd=repository, env=variables)
+    run(command, "run", "Fix the test.", *options, cwd=repository, env=variables)
     assert sample_passes(repository)
 
     for tier in TIERS.values():
@@ -76,4 +89,11 @@ def test_an_install_runs_the_agent(way, tmp_path, fixing_parrot, repository):
         assert [task.digest for task in installed] == [task.digest for task in find_tasks(tier)]
     # An active environment is shown to commands, and this one holds the hidden tests.
     variables["VIRTUAL_ENV"] = str(environment)
-    run(environment / "bin/edgekit", "eval", "--check", "--only", "19-*", cwd=repository, env=variables)
+    run(command, "eval", "--check", "--only", "19-*", cwd=repository, env=variables)
+
+    here = f"{'macosx_11_0' if sys.platform == 'darwin' else 'linux'}_{platform.machine()}"
+    (other,) = hollow_wheels(tmp_path / "other", here, libraries=["libggml-vulkan.so"]).glob("llama*")
+    for wheels, backend in ((other, "vulkan"), (requirements["dependencies"], installed_backend(packages))):
+        switched = run(command, "engine", "install", "--wheels", wheels, "--json", cwd=repository, env=variables)
+        assert json.loads(switched) == {"backend": backend}
+    run(command, "plan", fixing_parrot, "--check", cwd=repository, env=variables)

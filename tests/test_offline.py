@@ -28,7 +28,7 @@ from tests.support import FIXED_LINE, NO_DOCKER, PROJECT, git, sample_passes
 pytestmark = pytest.mark.bubblewrap
 
 UNPLUGGED = ("bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent")
-DOWNLOADS = {"pull", "bundle wheels", "sandbox build"}
+DOWNLOADS = {"pull", "bundle wheels", "engine install", "sandbox build"}
 # In order: each finds what those before it left. `{}` marks a model that is only in the hub cache.
 OFFLINE = {
     "models": "",

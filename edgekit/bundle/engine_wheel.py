@@ -10,10 +10,9 @@ from tempfile import TemporaryDirectory
 
 from edgekit.bundle.target import this_system, version_tuple
 from edgekit.bundle.wheel import Wheel
+from edgekit.install.backends import backend_of
 
-ENGINE = "llama-cpp-python"
 _LIBRARY = re.compile(r"llama_cpp(?:/lib|_python\.libs)/lib[\w.+-]+")
-_GPU_BACKENDS = ("cuda", "vulkan", "metal", "hip", "sycl")
 # Maps the X of each ggml_cpu_has_X(), which reports a compile-time option, to its name in /proc/cpuinfo.
 _FEATURES = {
     **{name: name for name in ("ssse3", "avx", "avx2", "bmi2", "f16c", "fma", "avx_vnni")},
@@ -41,15 +40,17 @@ class EngineRequirements:
 def engine_requirements(wheel: Wheel) -> EngineRequirements:
     with zipfile.ZipFile(wheel.path) as files, TemporaryDirectory() as scratch:
         names = list(filter(_LIBRARY.fullmatch, files.namelist()))
-        backend = next((kind for kind in _GPU_BACKENDS if any(f"/libggml-{kind}." in name for name in names)), "cpu")
         versions = {""}
         for name in names:
-            if not any(f"/libggml-{kind}." in name for kind in _GPU_BACKENDS):  # skip: up to 1 GB each
+            if backend_of([name]) == "cpu":  # skip: up to 1 GB each
                 library = Path(files.extract(name, scratch)).read_bytes()
                 versions.update(found.decode() for found in re.findall(rb"\0GLIBC_(2\.\d+)", library))
-        can_load = wheel.platforms[0].system == "Linux" and wheel.platforms[0][:2] == this_system()
-        features = _query_cpu_features(Path(scratch, "llama_cpp/lib/libggml-cpu.so")) if can_load else None
-    return EngineRequirements(backend, max(versions, key=version_tuple), features)
+        features: list[str] | None = None
+        if any("/libggml-cpu-" in name for name in names):  # a variant for each kind of processor
+            features = []
+        elif wheel.platforms[0].system == "Linux" and wheel.platforms[0][:2] == this_system():
+            features = _query_cpu_features(Path(scratch, "llama_cpp/lib/libggml-cpu.so"))
+    return EngineRequirements(backend_of(names), max(versions, key=version_tuple), features)
 
 
 def _query_cpu_features(library: Path) -> list[str] | None:

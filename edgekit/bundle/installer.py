@@ -14,7 +14,7 @@ from edgekit.system.progress import OnProgress, Progress
 
 _MODULES = (
     "__init__",
-    *(f"system/{name}" for name in ("__init__", "display", "errors", "progress", "storage")),
+    *(f"system/{name}" for name in ("__init__", "display", "errors", "progress", "storage", "windows")),
     *(
         f"bundle/{name}"
         for name in ("__init__", "archive", "installer", "manifest", "install_program", "staging", "target")
@@ -26,9 +26,6 @@ import sys
 
 if sys.version_info < (3, 11):
     sys.stderr.write("edgekit: this is Python %d.%d. Run the bundle with 3.11 or later.\\n" % sys.version_info[:2])
-    sys.exit(2)
-if sys.platform == "win32":
-    sys.stderr.write("edgekit: on Windows, run the bundle inside WSL2.\\n")
     sys.exit(2)
 
 from edgekit.bundle.installer import main

@@ -11,9 +11,10 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from edgekit.bundle.engine_wheel import ENGINE, engine_requirements
+from edgekit.bundle.engine_wheel import engine_requirements
 from edgekit.bundle.target import TargetPlatform, this_system, version_tuple
 from edgekit.bundle.wheel import Wheel, read_wheel
+from edgekit.install.engine import ENGINE
 from edgekit.model.reference import listed
 from edgekit.system.errors import RefusedError
 
@@ -50,8 +51,7 @@ class _TargetEnv:
 
 
 def own_requirements() -> list[Requirement]:
-    """edgekit's requirements, plus pip, which the target's Python may lack."""
-    return [*map(Requirement, distribution("edgekit").requires or ()), Requirement("pip")]
+    return list(map(Requirement, distribution("edgekit").requires or ()))
 
 
 def own_extras() -> list[str]:

@@ -92,6 +92,7 @@ def _fail(message: str, exit_code: int) -> NoReturn:
         evaluate.evaluate,
         hardware.profiles,
         hardware.doctor,
+        hardware.engine,
         config.show_config,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -105,11 +105,8 @@ def install(file: Path, prefix: Path | None, no_wheels: bool, no_docker: bool, a
     type=click.Choice(["cpu", "cuda", "vulkan", "metal"], case_sensitive=False),
     help="The laptop's back end; else metal on Apple Silicon, and cpu elsewhere.",
 )
-@click.option(
-    "--cpu",
-    type=click.Choice(["avx2", "sse4"], case_sensitive=False),
-    help="What an x86 laptop has; else avx2, which many Celerons and Pentiums lack.",
-)
+# Still accepted, though a portable engine now suits every processor.
+@click.option("--cpu", type=click.Choice(["avx2", "sse4"], case_sensitive=False), hidden=True, expose_value=False)
 @click.option(
     "--python", "pythons", multiple=True, metavar="3.N", help="The laptop's Python; else this one. May be repeated."
 )
@@ -118,16 +115,14 @@ def install(file: Path, prefix: Path | None, no_wheels: bool, no_docker: bool, a
 )
 @options.as_json
 @options.text_only
-def wheels(
-    folder: Path, backend: str | None, cpu: str | None, pythons: tuple[str, ...], extras: tuple[str, ...], as_json: bool
-) -> None:
+def wheels(folder: Path, backend: str | None, pythons: tuple[str, ...], extras: tuple[str, ...], as_json: bool) -> None:
     """Fill DIR with wheels for a laptop. This needs the network.
 
     It compiles a portable engine, unless DIR has one. Run it on the laptop's kind of system: a Mac for a Mac.
     """
     from edgekit.ops import bundle
 
-    found = bundle.gather_wheels(folder, backend, cpu, pythons, extras, Reporter())
+    found = bundle.gather_wheels(folder, backend, pythons, extras, Reporter())
     if as_json:
         say_json({"path": str(folder), "wheels": [path.name for path in found.files], "target": asdict(found.target)})
     else:

@@ -1,4 +1,4 @@
-"""Commands about devices: the profiles, and this machine's health."""
+"""Commands about devices: the profiles, this machine's health, and the engine's back end."""
 
 import sys
 from dataclasses import asdict
@@ -107,3 +107,27 @@ def doctor(as_json: bool) -> None:
             if check.fix:
                 say(f"{'':<24}Run: {check.fix}")
     sys.exit(any(check.status == "failed" for check in checks))
+
+
+@click.group()
+def engine() -> None:
+    """Change the engine's back end."""
+
+
+@engine.command()
+@click.argument("backend", required=False, type=click.Choice(["cpu", "cuda", "vulkan", "metal"], case_sensitive=False))
+@click.option("--wheels", metavar="PLACE", help="Take a prebuilt engine from this wheel, folder or index.")
+@options.as_json
+@options.text_only
+def install(backend: str | None, wheels: str | None, as_json: bool) -> None:
+    """Compile the engine for a back end; else for the one that suits this machine.
+
+    This downloads llama.cpp's source. If the build fails, the earlier engine stays.
+    """
+    from edgekit.ops import engine
+
+    installed = engine.install(backend, wheels, Reporter())
+    if as_json:
+        say_json({"backend": installed})
+    else:
+        say(f"The engine is now built for {installed}. Run `edgekit doctor` to try it.")

@@ -1,7 +1,8 @@
 """A model loaded from a plan."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
@@ -33,11 +34,8 @@ class Engine(AbstractContextManager["Engine", None]):
         self.path = path
         self._killed = False
         self.plan = plan
-        self.loaded = self._start_or_shrink(on_progress)
-        shrunk = (
-            f"Memory ran out with the first plan ({plan.summary}), so a smaller one is in use: {self.plan.summary}."
-        )
-        self.notices = () if self.plan is plan else (shrunk,)
+        self.notices: tuple[str, ...] = ()
+        self.loaded = self._start_or_shrink(on_progress, plan)
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
@@ -57,7 +55,19 @@ class Engine(AbstractContextManager["Engine", None]):
         return self._process.alive and not self._process.busy and self._process.call(SaveState(file))
 
     def generate(self, request: Generate, stop: Event) -> Iterator[Update | Generation]:
-        return self._running().stream(request, stop)
+        """If the GPU runs out of memory before any text, the request is repeated with less on it."""
+        while True:
+            has_text = False
+            try:
+                with closing(self._running().stream(request, stop)) as updates:
+                    for update in updates:
+                        has_text |= isinstance(update, str)
+                        yield update
+                return
+            except EngineMemoryError as error:
+                if error.of_ram or has_text:
+                    raise
+                self._reload_smaller(error)
 
     def kill_if_busy(self) -> None:
         """Shut down permanently if a request is running, without waiting for it. Any thread may call this."""
@@ -74,22 +84,39 @@ class Engine(AbstractContextManager["Engine", None]):
             raise EngineError("The engine has been shut down.")
         if not self._process.alive:
             self._process.close()
-            self._start(unreported)
+            self._start_or_shrink(unreported, self._with_fixed_context())
         return self._process
 
-    def _start_or_shrink(self, on_progress: OnProgress) -> Loaded:
+    def _with_fixed_context(self) -> Plan:
+        """The plan, to be made smaller only in ways that a conversation under way survives."""
+        return replace(self.plan, overrides=replace(self.plan.overrides, context=self.plan.layout.context))
+
+    def _reload_smaller(self, error: EngineMemoryError) -> None:
+        if not (smaller := after_failure(self._with_fixed_context(), of_ram=False)).fits:
+            raise error
+        self._process.close()
+        self._start_or_shrink(unreported, smaller)
+
+    def _start_or_shrink(self, on_progress: OnProgress, plan: Plan) -> Loaded:
+        first = self.plan
         while True:
             try:
-                return self._start(on_progress)
+                loaded = self._start(on_progress, plan)
+                break
             except EngineMemoryError as error:
-                if not (smaller := after_failure(self.plan, of_ram=error.of_ram)).fits:
+                if not (plan := after_failure(plan, of_ram=error.of_ram)).fits:
                     raise
-                self.plan = smaller
+        if plan.layout != first.layout:
+            self.plan = plan
+            self.notices += (
+                f"Memory ran out with the first plan ({first.summary}), so a smaller one is in use: {plan.summary}.",
+            )
+        return loaded
 
-    def _start(self, on_progress: OnProgress) -> Loaded:
+    def _start(self, on_progress: OnProgress, plan: Plan) -> Loaded:
         self._process = EngineProcess()
         try:
-            return self._process.call(load_request(self.path, self.plan), on_progress)
+            return self._process.call(load_request(self.path, plan), on_progress)
         except BaseException:
             self._process.close()
             raise

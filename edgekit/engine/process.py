@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -12,25 +11,19 @@ from multiprocessing import Pipe
 from threading import Event
 from typing import cast
 
+from edgekit.engine.crash import EngineError as EngineError
+from edgekit.engine.crash import EngineMemoryError as EngineMemoryError
+from edgekit.engine.crash import exit_error, memory_error
 from edgekit.engine.protocol import Cancel, EngineRequest, Failed, Finished, Result, Update
-from edgekit.profiles.detect import EngineDevice
-from edgekit.system.errors import EdgekitError, OutOfMemoryError
+from edgekit.profiles.detect import EngineBuild, EngineDevice
 from edgekit.system.progress import OnProgress, Progress, unreported
 
 _POLL_SECONDS = 0.05
-_STDERR_TAIL_BYTES = 2000
+_STDERR_TAIL_BYTES = 8000
 _CHILD_VARIABLES = {
     "GGML_NO_BACKTRACE": "1",  # or an assert waits for a debugger
     "OPENBLAS_NUM_THREADS": "1",  # numpy's idle threads would spin against ggml's
 }
-
-
-class EngineError(EdgekitError):
-    """llama.cpp failed or crashed."""
-
-
-class EngineMemoryError(EngineError, OutOfMemoryError):
-    """An allocation failed, or the system killed the engine."""
 
 
 class EngineProcess(AbstractContextManager["EngineProcess", None]):
@@ -44,9 +37,10 @@ class EngineProcess(AbstractContextManager["EngineProcess", None]):
             stderr=self._stderr,
             pass_fds=[child_end.fileno()],
             start_new_session=True,  # so that Ctrl+C reaches only the parent
-            env=os.environ | _CHILD_VARIABLES,
+            env=_variables(),
         )
         child_end.close()
+        self._read_up_to = 0
         self.busy = False  # a request is in flight
 
     def __exit__(self, *_exception: object) -> None:
@@ -83,15 +77,17 @@ class EngineProcess(AbstractContextManager["EngineProcess", None]):
                     break
                 yield reply
         except (EOFError, OSError):
-            raise self._crash_error() from None
+            raise exit_error(self._child.wait(), self._new_output()) from None
         except BaseException:
             self.kill()  # or the next request would get this one's answer
             raise
         self.busy = False
         if isinstance(reply, Failed):
+            output = self._new_output()
             if reply.exhausted:
                 raise EngineMemoryError(reply.message, of_ram=reply.exhausted == "ram")
-            raise EngineError(reply.message)
+            # Vulkan reports on stderr, past llama.cpp's log.
+            raise memory_error(output) or EngineError(reply.message)
         yield reply.result
 
     def kill(self) -> None:
@@ -105,18 +101,20 @@ class EngineProcess(AbstractContextManager["EngineProcess", None]):
             if resource:
                 resource.close()
 
-    def _crash_error(self) -> EngineError:
-        status = self._child.wait()
-        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES))
-        return _exit_error(status, self._stderr.read())
+    def _new_output(self) -> str:
+        """The end of what the child has written since the last failure. Seeking would move its place in the file."""
+        size = os.fstat(self._stderr.fileno()).st_size
+        start, self._read_up_to = max(self._read_up_to, size - _STDERR_TAIL_BYTES), size
+        return os.pread(self._stderr.fileno(), size - start, start).decode(errors="replace")
 
 
-def list_devices() -> tuple[EngineDevice, ...]:
-    """The GPUs that this build of the engine can use."""
-    done = subprocess.run(_command("devices"), capture_output=True, env=os.environ | _CHILD_VARIABLES)
+def read_engine() -> tuple[tuple[EngineDevice, ...], EngineBuild]:
+    """The GPUs that this build of the engine can use, and what it was built for."""
+    done = subprocess.run(_command("devices"), capture_output=True, env=_variables())
     if done.returncode:
-        raise _exit_error(done.returncode, done.stderr)
-    return tuple(EngineDevice(**fields) for fields in json.loads(done.stdout.splitlines()[-1]))
+        raise exit_error(done.returncode, done.stderr.decode(errors="replace"))
+    build, devices = map(json.loads, done.stdout.splitlines()[-2:])
+    return tuple(EngineDevice(**fields) for fields in devices), EngineBuild(**build)
 
 
 def _command(module: str) -> list[str]:
@@ -124,21 +122,9 @@ def _command(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", f"edgekit.engine.native.{module}"]
 
 
-def _exit_error(status: int, stderr: bytes) -> EngineError:
-    if status == -signal.SIGKILL:
-        return EngineMemoryError(
-            "The engine was killed, most likely because memory ran out. "
-            "Close other programs, or use a smaller --ctx or a smaller file.",
-            of_ram=True,
-        )
-    output = stderr.decode(errors="replace").strip()
-    if " error: out of memory" in output:  # CUDA and ROCm abort when a scratch pool cannot grow
-        return EngineMemoryError(
-            "The GPU ran out of memory. Close other programs, or use a smaller --ctx.", of_ram=False
-        )
-    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    if status > 0 or status == -signal.SIGILL:
-        next_step = "llama-cpp-python may be missing or built for another machine: see docs/guides/troubleshooting.md."
-    else:
-        next_step = "The model file may be damaged: download or convert it again. If not, try a smaller --ctx."
-    return EngineError(f"The engine crashed ({': '.join([str(how), *output.splitlines()[-1:]])}). {next_step}")
+def _variables() -> dict[str, str]:
+    variables = os.environ | _CHILD_VARIABLES
+    # An empty or a relative entry is in the working directory. `export X=/cuda/lib64:$X` often leaves one.
+    for name in variables.keys() & {"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}:
+        variables[name] = os.pathsep.join(filter(os.path.isabs, variables[name].split(os.pathsep)))
+    return variables

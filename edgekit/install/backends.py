@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgekit.system.errors import RefusedError
+from edgekit.system.windows import WSL_LIBRARIES
 
-MISCOMPILING_CUDA = "13.2"
+MISCOMPILING_CUDA = "13.2"  # reported to turn IQ2 and IQ3 models' output into gibberish
 # ggml uses vk::LayerSettingEXT, which came with this release.
 _LEAST_VULKAN_HEADER = 272
 _VULKAN_PACKAGES = "the packages glslc, libvulkan-dev and spirv-headers, or LunarG's Vulkan SDK"
 _GPU_LIBRARY = re.compile(r"libggml-(cuda|vulkan|metal|hip|sycl)\.")
 # Neither NVIDIA's installer nor WSL puts these on every shell's path.
-_NVIDIA_FOLDERS = ("/usr/local/cuda/bin", "/usr/lib/wsl/lib")
+_NVIDIA_FOLDERS = ("/usr/local/cuda/bin", str(WSL_LIBRARIES))
 _SYSTEM_PREFIXES = ("/usr/local", "/usr", "/opt/homebrew")
 
 

@@ -3,12 +3,14 @@
 import os
 import platform
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edgekit.install import backends
 from edgekit.install.pip import Pip
+from edgekit.system.errors import RefusedError
 
 ENGINE = "llama-cpp-python"
 _BYTES_PER_COMPILER = 2**31
@@ -23,8 +25,9 @@ class Build:
 
     @property
     def modular(self) -> bool:
-        """Whether back ends are loaded at run time: the best for the processor, and a GPU's only if its driver is there.
+        """Whether back ends are loaded at run time.
 
+        The processor then gets its best variant, and a GPU's needs its driver only to be used.
         On Arm, the variants need a newer compiler than most systems have.
         """
         wanted = self.portable or self.backend in ("cuda", "vulkan")
@@ -80,6 +83,10 @@ class Build:
         return os.environ.get("CUDAARCHS") or ("" if self.portable else backends.cuda_architectures())
 
 
+def requirement_among(dependencies: Iterable[str]) -> str:
+    return next(line for line in dependencies if line.startswith(ENGINE)).partition(";")[0]
+
+
 def compile_wheel(pip: Pip, requirement: str, build: Build, folder: Path) -> None:
     backends.check_tools(build.backend)
     for caution in build.cautions():
@@ -101,7 +108,14 @@ def compile_and_install(pip: Pip, requirement: str, backend: str) -> None:
 def install_prebuilt(pip: Pip, requirement: str, wheels: str) -> None:
     """Replace the installed engine with one from an index, a folder or a wheel's file."""
     path = Path(wheels).expanduser()
-    place = ["--index-url", wheels] if "://" in wheels else ["--no-index", "--find-links", str(path)]
+    if "://" in wheels:
+        place = ["--no-index", "--find-links", wheels] if wheels.endswith(".whl") else ["--index-url", wheels]
+    elif not path.exists():
+        raise RefusedError(f"{path} does not exist. Give an engine's wheel, a folder with one, or an index's URL.")
+    elif len(several := sorted(wheel.name for wheel in path.glob("llama_cpp_python-*.whl"))) > 1:
+        raise RefusedError(f"{path} has several engines: {', '.join(several)}. Give the file of one.")
+    else:
+        place = ["--no-index", "--find-links", path.absolute().as_uri()]
     _install(pip, place, requirement, f"Check that {wheels} has a wheel of {requirement} for this system.")
 
 

@@ -9,8 +9,8 @@ from time import monotonic
 
 from edgekit.system.errors import EdgekitError
 
-_BUILD_ERROR = re.compile(r"CMake Error|: (?:fatal )?error: |nvcc fatal")
-_SHOWN_LINES = 12
+_BUILD_ERROR = re.compile(r"CMake Error|: (?:fatal )?error: |nvcc fatal|^ *cannot compile ")
+_SHOWN_LINES, _SHOWN_COLUMNS = 12, 300
 _WORTH_TIMING_SECONDS = 30
 
 
@@ -44,4 +44,5 @@ class Pip:
         lines = self.log.read_text("utf-8", "replace").splitlines()
         # pip's last lines only say that a build failed; the compiler's come earlier.
         first = next((number for number, line in enumerate(lines) if _BUILD_ERROR.search(line)), None)
-        return "\n".join(lines[-_SHOWN_LINES:] if first is None else lines[first : first + _SHOWN_LINES])
+        shown = lines[-_SHOWN_LINES:] if first is None else lines[first : first + _SHOWN_LINES]
+        return "\n".join(line[:_SHOWN_COLUMNS] for line in shown)

@@ -75,7 +75,6 @@ def install(file: Path, prefix: Path | None, on_report: OnReport, *, wheels: boo
 def gather_wheels(
     folder: Path,
     backend: str | None,
-    cpu: str | None,
     pythons: Sequence[str],
     extras: Sequence[str],
     on_report: OnReport,
@@ -84,7 +83,7 @@ def gather_wheels(
     if unknown := {*releases} - {f"3.{minor}" for minor in PYTHON_MINORS}:
         raise RefusedError(f"--python takes a release from 3.{PYTHON_MINORS[0]} on, such as 3.12, not {min(unknown)}.")
     extras = [extra.strip().lower() for extra in extras]
-    wheelhouse = build_wheelhouse(folder, backend, cpu, releases, extras, lambda text: on_report(Info(text)))
+    wheelhouse = build_wheelhouse(folder, backend, releases, extras, lambda text: on_report(Info(text)))
     _warn_unless_portable(wheelhouse.target, on_report)
     return wheelhouse
 

@@ -12,24 +12,25 @@ from typing import Literal
 
 import gguf
 
+from edgekit.engine import agreement
 from edgekit.engine.memory_probe import MemoryProbe
-from edgekit.engine.process import EngineError, list_devices
+from edgekit.engine.process import EngineError, read_engine
 from edgekit.engine.protocol import Load
-from edgekit.model import catalog, hub, store
+from edgekit.install.backends import MISCOMPILING_CUDA
+from edgekit.model import catalog, hub, random_model, store
 from edgekit.model.header import read_header
 from edgekit.model.shape import MODELLED_ARCHITECTURES
 from edgekit.profiles import detect, measurements
 from edgekit.profiles.host import Host, read_host
-from edgekit.profiles.plan import MISCOMPILING_CUDA
-from edgekit.sandbox.interpreter import own_environment
+from edgekit.profiles.profile import Gpu
 from edgekit.sandbox.policy import SandboxPolicy
-from edgekit.sandbox.probe import probe_sandboxes
+from edgekit.sandbox.probe import probe_sandboxes, run_self_test
 from edgekit.sandbox.settings import read_settings
 from edgekit.system import storage
 from edgekit.system.display import file_size, memory_size
 from edgekit.system.errors import RefusedError
 
-_REBUILD = "rm -r .venv && make setup"
+_REBUILD = "edgekit engine install"
 _WORKSPACE_BYTES = 10**9
 
 
@@ -43,15 +44,19 @@ class Check:
 
 def run_checks() -> Iterator[Check]:
     try:
-        host, devices = read_host(), list_devices()
+        host, (devices, build) = read_host(), read_engine()
         with MemoryProbe() as probe:
             architectures = check_architectures(probe)
     except EngineError as error:
         yield Check("engine", "failed", str(error), _REBUILD)
     else:
-        yield Check("engine", "ok", f"llama-cpp-python {_engine_version()} on {host.cpu}")
-        yield from (check_gpu(host, devices), architectures)
-    yield _check_sandbox()
+        variant = f", as {build.cpu_variant}" if build.cpu_variant else ""
+        yield Check("engine", "ok", f"llama-cpp-python {_engine_version()} for {build.backend}, on {host.cpu}{variant}")
+        yield check_gpu(host, devices, build)
+        if gpu := detect.describe(host, devices).gpu:
+            yield check_logits(gpu, host.cores)
+        yield architectures
+    yield from _check_sandbox()
     if shutil.which("git"):
         yield Check("git", "ok", "installed")
     else:
@@ -63,18 +68,34 @@ def run_checks() -> Iterator[Check]:
     yield check_disk("downloads", hub.cache_folder(), download, "HF_HUB_CACHE")
 
 
-def check_gpu(host: Host, devices: tuple[detect.EngineDevice, ...]) -> Check:
-    if card := detect.unused_card(host, devices):
-        fix = detect.rebuild_command(card) if card.has_driver else _driver_command()
-        return Check("GPU", "warning", detect.unused_reason(card), fix)
-    gpu = detect.describe(host, devices).gpu
+def check_gpu(host: Host, devices: tuple[detect.EngineDevice, ...], build: detect.EngineBuild) -> Check:
+    if problem := detect.gpu_problem(host, devices, build):
+        return Check("GPU", "warning", problem.reason, _driver_command() if problem.lacks_driver else problem.command)
+    machine = detect.describe(host, devices, build)
+    gpu = machine.gpu
     if gpu is None:
         return Check("GPU", "ok", "none found, so models run on the CPU")
     if gpu.toolkit == MISCOMPILING_CUDA:
         detail = f"CUDA {gpu.toolkit} is reported to turn IQ2 and IQ3 models' output into gibberish. Install another."
-        return Check("GPU", "warning", detail, f"export CUDACXX=/usr/local/cuda-13.0/bin/nvcc; {_REBUILD} BACKEND=cuda")
+        return Check("GPU", "warning", detail, f"CUDACXX=/usr/local/cuda-13.0/bin/nvcc {_REBUILD} cuda")
     backend = f"{gpu.backend} {gpu.toolkit}".strip()
-    return Check("GPU", "ok", f"{gpu.name} through {backend}, {memory_size(gpu.memory_bytes)} free")
+    detail = f"{gpu.name} through {backend}, {memory_size(gpu.memory_bytes)} free"
+    return Check("GPU", "warning" if machine.warnings else "ok", ". ".join((detail, *machine.warnings)))
+
+
+def check_logits(gpu: Gpu, threads: int) -> Check:
+    """Run a small random model on the GPU and on the CPU: a bad driver or build gives gibberish, not an error."""
+    advice, fix = "Update the GPU's driver, or do without the GPU.", f"{_REBUILD} cpu"
+    with tempfile.TemporaryDirectory() as folder:
+        random_model.write_random_model(path := Path(folder, "random.gguf"))
+        load = Load(path, 256, threads, ubatch=128, kv_type="q8_0", device=gpu.device, gpu_layers=99, mmap=False)
+        try:
+            error = agreement.logit_error(load, range(0, random_model.VOCABULARY, 7))
+        except EngineError as failure:
+            return Check("GPU logits", "failed", f"A small model does not run on the GPU. {failure}", fix)
+    if error > agreement.MAX_ERROR:
+        return Check("GPU logits", "failed", f"They differ from the CPU's by {error:.0%}. {advice}", fix)
+    return Check("GPU logits", "ok", f"within {error:.1%} of the CPU's, on a small random model")
 
 
 def check_architectures(probe: MemoryProbe, names: tuple[str, ...] = MODELLED_ARCHITECTURES) -> Check:
@@ -109,23 +130,38 @@ def _is_supported(probe: MemoryProbe, architecture: str) -> bool:
     return True
 
 
-def _check_sandbox() -> Check:
+def _check_sandbox() -> list[Check]:
     if not storage.can_write_in(storage.home()):
-        return Check("sandbox", "warning", "It cannot be tried without a folder for edgekit's state.")
+        return [Check("sandbox", "warning", "It cannot be tried without a folder for edgekit's state.")]
     failures = []
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder).resolve()
         try:
-            policy = SandboxPolicy(project, read_settings(project), own_environment(), False, (), ())
+            policy = SandboxPolicy.for_repository(project, read_settings(project))
         except RefusedError as error:
-            return Check("sandbox", "failed", str(error))
+            return [Check("sandbox", "failed", str(error))]
         for name, failure in probe_sandboxes(policy):
             if not failure:
-                return Check("sandbox", "ok", f"{'bubblewrap' if name == 'bwrap' else name.title()} runs")
+                return list(_check_commands(name, policy))
             failures.append(failure)
     lacks_bubblewrap = platform.system() == "Linux" and not shutil.which("bwrap")
     fix = _install_command("bubblewrap") if lacks_bubblewrap else next((one.fix for one in failures if one.fix), None)
-    return Check("sandbox", "failed", " ".join(failure.reason for failure in failures), fix)
+    return [Check("sandbox", "failed", " ".join(failure.reason for failure in failures), fix)]
+
+
+def _check_commands(name: str, policy: SandboxPolicy) -> Iterator[Check]:
+    needs, guards, warnings = run_self_test(name, policy)
+    title = "bubblewrap" if name == "bwrap" else name.title()
+    if leaks := [f"{one.name}: {one.failure}" for one in guards if one.failure]:
+        yield Check("sandbox", "failed", f"{title} does not protect {'; '.join(leaks)}. Do not run the agent in it.")
+    else:
+        yield Check(
+            "sandbox", "ok", f"{title} runs, and keeps commands from {' and '.join(one.name for one in guards)}"
+        )
+    if problems := [*(f"In the sandbox, {one.name} fails: {one.failure}." for one in needs if one.failure), *warnings]:
+        yield Check("commands", "warning", " ".join(problems))
+    else:
+        yield Check("commands", "ok", ", ".join(one.name for one in needs))
 
 
 def _check_model() -> Check:

@@ -76,6 +76,9 @@ class Lease:
         """Remove the sandbox's processes, containers and files. If Docker is down, keep the lease for a retry."""
         self.kill_processes()
         remove_tree(self.host_tmp)
+        if self.host_tmp.parent.name == "T":  # macOS makes a cache folder and a user folder to go with it
+            for kind in ("C", "0"):
+                remove_tree(self.host_tmp.parent.with_name(kind) / self.host_tmp.name)
         if address := self.file.read_text("utf-8"):
             from edgekit.sandbox.docker_engine import remove_containers  # the SDK takes 0.1 s to load
 
@@ -87,7 +90,7 @@ class Lease:
 
     def _processes(self) -> Iterator[psutil.Process]:
         for pid in psutil.pids():
-            with suppress(psutil.Error, OSError):
+            with suppress(psutil.Error, OSError, SystemError):  # psutil 7.2 raises the last on macOS
                 if (process := psutil.Process(pid)).environ().get(LEASE_KEY) == self.token:
                     yield process
 

@@ -1,6 +1,8 @@
 """The macOS sandbox: Seatbelt, which can deny access to paths but cannot mount them."""
 
 import os
+import re
+import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +17,14 @@ from edgekit.sandbox.limits import Watchdog, fork_bomb_guard
 from edgekit.sandbox.policy import SandboxPolicy
 from edgekit.sandbox.process import run_process
 from edgekit.sandbox.temporary import Temporary
+from edgekit.system import storage
 from edgekit.workspace import nofollow
 
 PROGRAM = Path("/usr/bin/sandbox-exec")
 _SYSTEM_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin"
 _PROBE_SECONDS = 20
+_NETSTAT = ("/usr/sbin/netstat", "-an", "-p", "tcp")
+_LISTENING = re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,33 @@ def build_profile(policy: SandboxPolicy, writable: Sequence[Path]) -> SeatbeltPr
     lines += [f"(allow file-read-metadata {named('literal', path)})" for path in sorted(ancestors)]
     # Otherwise a command could replace the folder with a symlink, which edgekit would follow.
     lines += [f"(deny file-write-unlink {named('literal', path)})" for path in writable]
+    lines += [f"(allow network-bind network-outbound {named('subpath', path)})" for path in writable]  # Unix sockets
     fixed = resources.files(__package__).joinpath("seatbelt.sb").read_text("utf-8")
     return SeatbeltProfile("\n".join([fixed, *lines]), parameters)
+
+
+def loopback_rules(netstat_output: str) -> str:
+    """Let a test reach its own server. Seatbelt has no network of its own, so the ports in use are closed one by one.
+
+    If those are unknown, the loopback stays closed.
+    """
+    if "Local Address" not in netstat_output:
+        return ""
+    in_use = sorted(set(map(int, _LISTENING.findall(netstat_output))))
+    return "\n".join(
+        [
+            '(allow network-bind network-inbound (local ip "localhost:*"))',
+            '(allow network-outbound (remote tcp "localhost:*"))',
+            *(f'(deny network-outbound (remote tcp "localhost:{port}"))' for port in in_use),
+        ]
+    )
+
+
+def _netstat() -> str:
+    """psutil could list the ports only as root."""
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(_NETSTAT, capture_output=True, check=True, timeout=10, errors="replace").stdout
+    return ""
 
 
 class Seatbelt(Sandbox):
@@ -59,12 +89,19 @@ class Seatbelt(Sandbox):
             raise NoSandboxError(f"Seatbelt is part of macOS, and there is no {PROGRAM} here.")
         super().__init__(copy, policy, lease, copy.resolve(), Temporary.on_host(lease))
         self._guard = fork_bomb_guard(policy.settings.limits)
-        rules = build_profile(policy, [self.root, lease.host_tmp])
-        self._argv = [str(PROGRAM), "-p", rules.text, *(f"-D{name}={path}" for name, path in rules.parameters.items())]
+        self._profile = build_profile(policy, [self.root, lease.host_tmp])
+        if " " in str(self.root):
+            self.warnings = [
+                f"The project's copy is in {storage.home()}, and the space in that path breaks some builds. "
+                "Set EDGEKIT_HOME to a path without one."
+            ]
         variables = {
             "PATH": ":".join([*policy.bin_folders(lease.host_tmp), _SYSTEM_PATH]),
             "PYTHONPATH": ":".join(policy.python_path(self.root)),
             "TMPDIR": str(lease.host_tmp),
+            # Apple's tools ask dirhelper for the temporary folder, which then answers with this one.
+            "DIRHELPER_USER_DIR_SUFFIX": lease.host_tmp.name,
+            "xcrun_db": str(lease.host_tmp / "xcrun_db"),  # the user's own cache decides what runs outside
             "GIT_CONFIG_NOSYSTEM": "1",  # Homebrew's gitconfig is in a denied folder
             "OPENSSL_CONF": os.devnull,
         }
@@ -84,8 +121,10 @@ class Seatbelt(Sandbox):
             if not os.path.lexists(self.root / name):
                 with suppress(OSError):
                     nofollow.write_link(self.root, name, os.fsencode(self._policy.repository / name))
+        parameters = (f"-D{name}={path}" for name, path in self._profile.parameters.items())
+        confined = [str(PROGRAM), "-p", f"{self._profile.text}\n{loopback_rules(_netstat())}", *parameters]
         try:
-            argv = [*self._argv, "/usr/bin/env", *watchdog.argv(command, prelude=self._guard, keep_stdin=bool(pipes))]
+            argv = [*confined, "/usr/bin/env", *watchdog.argv(command, prelude=self._guard, keep_stdin=bool(pipes))]
             return run_process(argv, self._variables, self.root, watchdog, on_output, pipes=pipes)
         finally:
             self._lease.kill_processes()

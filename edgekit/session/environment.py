@@ -61,9 +61,9 @@ class Environment:
         on_event(events.Progress("Copying the repository", 1, 1))
         choice = choose_sandbox(options.sandbox, copy.root, policy, lease, can_ask=can_ask)
         self.sandbox = sandbox = choice.sandbox
-        self._warn_once(*choice.warnings, *copy.warnings)
+        self.warn_once(*choice.warnings, *copy.warnings)
         if allowed.carry and not copy.workspace.has_carried_files:
-            self._warn_once(f"No ignored file matches {', '.join(allowed.carry)}, so none is carried into the copy.")
+            self.warn_once(f"No ignored file matches {', '.join(allowed.carry)}, so none is carried into the copy.")
         self.missing = MissingDependencies(repository, copy.root, sandbox.environment)
         self._can_ask, self._must_ask = can_ask, can_ask and isinstance(sandbox, Unconfined)
         self._runs_tests_first = not (self._must_ask or options.is_evaluation)
@@ -100,16 +100,16 @@ class Environment:
         """The MCP tools that this model gets. The first call starts each server to list them."""
         if reason := availability.why_withheld(model, wanted):
             if self._has_servers:
-                self._warn_once(reason)
+                self.warn_once(reason)
             return []
         tools = [] if wanted is False else self.servers.tools(self._on_event)
-        self._warn_once(*self.servers.warnings)
+        self.warn_once(*self.servers.warnings)
         return tools
 
     def refresh(self) -> None:
         """Bring the user's own edits into the copy. Call it before any work there."""
         self.tracker.forget(self.copy.begin_turn(before_reset=self.first_run.cancel))
-        self._warn_once(*self.copy.warnings)
+        self.warn_once(*self.copy.warnings)
 
     def changes(self) -> events.Changes:
         patch, saved = self.copy.patch, self.copy.patch_file or self._patch_copy
@@ -129,7 +129,7 @@ class Environment:
         self.first_run.cancel()
         self.servers.close()
 
-    def _warn_once(self, *texts: str) -> None:
+    def warn_once(self, *texts: str) -> None:
         for text in texts:
             if text not in self._warned:
                 self._warned.add(text)

@@ -1,6 +1,6 @@
 """Check, plan and load a session's model, and its explorer's if that is another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,6 +45,7 @@ class LoadedModels:
     backend: Backend
     explorer: Backend  # the same one, unless another model explores
     close: Callable[[], None] = lambda: None
+    later_warnings: Callable[[], Sequence[str]] = tuple  # what has happened to the plan since the load
 
     def interrupt(self) -> None:
         self.backend.interrupt()
@@ -95,4 +96,5 @@ class LocalLoader:
                 warnings += searcher.warnings
             for warning in warnings:
                 on_report(progress.Warning(warning))
-            return LoadedModels(replace(plans, plan=main.engine.plan), main, searcher, engines.pop_all().close)
+            loaded, told = replace(plans, plan=main.engine.plan), len(main.engine.notices)
+            return LoadedModels(loaded, main, searcher, engines.pop_all().close, lambda: main.engine.notices[told:])

@@ -143,6 +143,7 @@ class Session:
         yield start
         self._is_working = not only_answer
         for event in self.environment.missing.with_notices(run_task.run(task, start.strategy, is_pending=is_pending)):
+            self.environment.warn_once(*self.models.later_warnings())
             if isinstance(event, events.Changes):
                 self._is_working = False
             yield event

@@ -59,6 +59,13 @@ class EngineTable(_Table):
     reserve: str | None = None
 
 
+class MemoryTable(_Table):
+    """What plans for this machine may use, in place of what is detected."""
+
+    ram: str | None = None
+    gpu: str | None = None
+
+
 class SandboxTable(_Table):
     image: str | None = None
     read_only: list[str] = []
@@ -88,6 +95,7 @@ class Config(_Table):
     model: str | None = None
     agent: AgentTable = msgspec.field(default_factory=AgentTable)
     engine: EngineTable = msgspec.field(default_factory=EngineTable)
+    memory: MemoryTable = msgspec.field(default_factory=MemoryTable)
     sandbox: SandboxTable = msgspec.field(default_factory=SandboxTable)
     projects: dict[str, SandboxTable] = {}
     mcp: dict[str, ServerTable] = {}
@@ -115,7 +123,7 @@ def from_environment(key: str) -> Setting | None:
 def settings() -> dict[str, Setting]:
     """Every single value that is set, by its dotted key: from the environment, or else from the file."""
     config = read_config()
-    tables = {"agent": config.agent, "engine": config.engine, "sandbox": config.sandbox}
+    tables = {"agent": config.agent, "engine": config.engine, "memory": config.memory, "sandbox": config.sandbox}
     values = {f"{name}.{key}": getattr(table, key) for name, table in tables.items() for key in table.__struct_fields__}
     found = {}
     for key, value in ({"model": config.model} | values).items():

@@ -4,6 +4,7 @@ import fcntl
 import glob
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +29,11 @@ def real_path(path: Path) -> Path:
 def home() -> Path:
     import platformdirs  # here, like psutil below, so that `--help` does not wait for it
 
-    return user_path(os.environ.get("EDGEKIT_HOME") or platformdirs.user_data_dir("edgekit")).absolute()
+    if given := os.environ.get("EDGEKIT_HOME"):
+        return user_path(given).absolute()
+    usual = Path(platformdirs.user_data_dir("edgekit"))
+    # Under Seatbelt, commands run in a folder in here, and the space in `Application Support` breaks many builds.
+    return user_path("~/.local/share/edgekit") if sys.platform == "darwin" and not usual.exists() else usual
 
 
 def read_small(path: Path, limit: int, expected: str) -> bytes:

@@ -1,15 +1,9 @@
-"""Planned against measured peak memory, on the twins: `python -m tests.benchmarks.memory`.
-
-With `--leave MIB`, on an NVIDIA GPU: all but that much of its memory is held back, and each plan is run to the end of
-its context.
-"""
+"""Planned against measured peak memory, on the twins: `python -m tests.benchmarks.memory`."""
 
 import argparse
-import ctypes
 import itertools
 import json
 import tempfile
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -32,22 +26,6 @@ CPU_GRID = [
         itertools.cycle(("iq2", "q4", "q4")), itertools.product(("f16", "q8_0"), (4096, 32_768, longest))
     )
 ]
-GPU_GRID = [(name, Overrides()) for name in ("frognano-iq2", "frognano-q4", "nanbeige-q4", "fastcontext-q4")]
-
-
-@contextmanager
-def leaving(free_bytes):
-    cuda, context, memory = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    assert not cuda.cuInit(0)
-    assert not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-    assert not cuda.cuCtxSetCurrent(context)
-    assert not cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-    assert not cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(free.value - free_bytes))
-    try:
-        yield
-    finally:
-        cuda.cuMemFree_v2(memory)
 
 
 def compare(path, overrides):
@@ -55,41 +33,29 @@ def compare(path, overrides):
     with MemoryProbe() as probe:
         plan = plan_shape(read_shape(read_header(path)), probe.machine, overrides)
         buffers = probe.dry_load(load := load_request(path, plan))
-    layout, gpu = plan.layout, plan.profile.gpu
-    depths = (layout.context - 2 * layout.ubatch,) if plan.fully_offloaded else (0,)
-    record = {"twin": path.stem, "layout": asdict(layout), "gpu": gpu and asdict(gpu), "buffers": asdict(buffers)}
+    layout = plan.layout
+    record = {"twin": path.stem, "layout": asdict(layout), "buffers": asdict(buffers)}
     try:
-        peaks = measure(load, plan.shape.vocabulary, Workload(depths, layout.ubatch, 4, 1)).peaks
+        peaks = measure(load, plan.shape.vocabulary, Workload((0,), layout.ubatch, 4, 1)).peaks
     except EngineError as error:
         row(path.stem, plan.summary, error)
         return record
-    figures = [(plan.host.total, peaks.ram_bytes)]
-    if layout.gpu_layers:
-        figures.insert(0, (plan.device.total, peaks.gpu_bytes + gpu.driver_bytes))
-    cells = (f"{planned / MIB:,.0f} | {peak / MIB:,.0f} | {planned / peak - 1:+.1%}" for planned, peak in figures)
-    row(path.stem, plan.summary, *cells)
+    planned, peak = plan.host.total, peaks.ram_bytes
+    row(path.stem, plan.summary, f"{planned / MIB:,.0f}", f"{peak / MIB:,.0f}", f"{planned / peak - 1:+.1%}")
     return record | {"peaks": asdict(peaks)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--leave", type=int, nargs="+", metavar="MIB")
     parser.add_argument("--record", type=Path, metavar="FILE", help="append each run as a line of JSON")
     options = parser.parse_args()
 
-    def run(grid):
-        for name, overrides in grid:
-            with tempfile.TemporaryDirectory() as folder:
-                record = compare(write_named_twin(Path(folder), name), overrides)
-            if options.record:
-                with options.record.open("a") as file:
-                    print(json.dumps(record), file=file)
-
-    for mib in options.leave or ():
-        with leaving(mib * MIB):
-            run(GPU_GRID)
-    if not options.leave:
-        run(CPU_GRID)
+    for name, overrides in CPU_GRID:
+        with tempfile.TemporaryDirectory() as folder:
+            record = compare(write_named_twin(Path(folder), name), overrides)
+        if options.record:
+            with options.record.open("a") as file:
+                print(json.dumps(record), file=file)
 
 
 if __name__ == "__main__":

@@ -35,10 +35,14 @@ def theirs(program, load, phase, tokens, repeats, turns):
     options = {"-m": load.path, "-t": load.threads, "-ub": load.ubatch, "-ngl": load.gpu_layers, "-fa": "on"}
     options |= {"-lm": "mmap" if load.mmap else "none", "-ctk": load.kv_type, "-ctv": load.kv_type}
     options |= {"-p": counts, "-n": 0} if phase == "prefill" else {"-p": 0, "-n": counts}
+    options |= {"-dev": load.device or "none"}
     options |= {"-r": 1 + repeats, "--delay": 1, "-o": "jsonl"}
     words = [str(word) for pair in options.items() for word in pair]
     with subprocess.Popen(
-        [program, "--no-warmup", *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        [program.absolute(), "--no-warmup", *words],
+        cwd=peer.LIBRARIES,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     ) as process:
         for line in process.stdout:
             process.send_signal(signal.SIGSTOP)
@@ -58,7 +62,8 @@ def ours(process, phase, tokens):
     return turn.tokens_decoded / turn.decode_seconds
 
 
-def compare(path, program, turns, phases):
+def compare(path, program, turns, phases=PHASES):
+    results = []
     load = load_request(path, plan_here(read_header(path), Overrides(context=4096)))
     repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"decode": 8, "prefill": 32})
     with EngineProcess() as process:
@@ -73,6 +78,8 @@ def compare(path, program, turns, phases):
             ratios = [mine[turn] / geometric_mean(peers[turn : turn + 2]) for turn in range(turns)]
             low, ratio, high = quantiles(ratios)
             row(path.stem, phase, f"{median(mine):.4g}", f"{median(peers):.4g}", f"{ratio:.3f} ({low:.2f}-{high:.2f})")
+            results.append({"phase": phase, "edgekit": median(mine), "llama_bench": median(peers), "ratio": ratio})
+    return results
 
 
 def main():

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import pytest
 
-from edgekit.bundle import build_wheels
 from edgekit.bundle.repack import write_wheel
 from edgekit.bundle.target import TargetPlatform, mismatches, this_system
 from edgekit.bundle.wheelhouse import read_wheelhouse
@@ -103,13 +102,10 @@ def test_another_install_of_the_command_is_not_replaced(bundle_of, tmp_path, hom
     assert (home / "bin/edgekit").read_text() == "pipx's"
 
 
-def test_the_engine_is_compiled_for_no_processor_in_particular(monkeypatch, llama_cpp_source):
-    monkeypatch.setattr(build_wheels, "this_system", lambda: ("Linux", "x86_64"))
-    flags = dict(flag.removeprefix("-D").split("=") for flag in build_wheels.portable_flags("cuda", "sse4").split())
-    assert {name for name, value in flags.items() if value == "ON"} == {"GGML_CUDA", "GGML_SSE42"}
-    assert flags["GGML_NATIVE"] == flags["GGML_AVX2"] == "OFF"
-    options = (llama_cpp_source / "ggml/CMakeLists.txt").read_text("utf-8")
-    assert [name for name in flags if f"option({name} " not in options] == ["LLAVA_BUILD"]  # that one is the binding's
+def test_an_engine_with_every_variant_needs_nothing_of_the_processor(tmp_path):
+    folder = hollow_wheels(tmp_path / "wheels", "linux_x86_64", libraries=["libggml-cpu-x64.so", "libggml-vulkan.so"])
+    target = read_wheelhouse(folder).target
+    assert (target.backend, target.cpu_features) == ("vulkan", [])
 
 
 def test_the_other_wheels_are_fetched_for_the_laptops_python(tmp_path, monkeypatch):
@@ -124,8 +120,10 @@ def test_the_other_wheels_are_fetched_for_the_laptops_python(tmp_path, monkeypat
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
 
-    assert "is there already" in call("bundle", "wheels", folder, "--cpu", "sse4").stderr
-    found = json.loads(call("bundle", "wheels", folder, "--python", f"3.{MINOR + 1}.2", "--json").stdout)
+    assert "is there already" in call("bundle", "wheels", folder, "--backend", "cpu").stderr
+    found = json.loads(
+        call("bundle", "wheels", folder, "--python", f"3.{MINOR + 1}.2", "--cpu", "sse4", "--json").stdout
+    )
     assert found["target"]["pythons"] == [f"3.{MINOR + 1}"]
     assert "backport-1-py3-none-any.whl" in found["wheels"]
     failed = call("bundle", "wheels", folder)

@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pynvml
@@ -5,16 +9,20 @@ import pytest
 
 from edgekit.ops.doctor import check_gpu
 from edgekit.profiles import host
-from edgekit.profiles.detect import EngineDevice, describe
+from edgekit.profiles.detect import EngineBuild, EngineDevice, describe, with_settings
 from edgekit.profiles.host import Card, Host, driverless_cards, other_cards, performance_cores, within_container_limits
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.planner import plan_shape
 from edgekit.system.display import GIB, MIB
+from tests.inprocess import call
 
 LAPTOP = Host(free_bytes=12 * GIB, cores=6)
 GEFORCE = Card("an NVIDIA GeForce RTX 3050 Laptop GPU", "cuda", "0000:01:00.0", 2900 * MIB, 192)
 CUDA = EngineDevice("CUDA0", "NVIDIA GeForce RTX 3050 Laptop GPU", "cuda", 2800 * MIB, False, "0000:01:00.0", "13.0")
 INTEGRATED = EngineDevice("Vulkan0", "Intel(R) Iris(R) Xe Graphics", "vulkan", 8 * GIB, integrated=True)
+SOFTWARE = EngineDevice("Vulkan0", "llvmpipe (LLVM 22.1.8, 256 bits)", "vulkan", 24 * GIB, integrated=False)
+M1 = EngineDevice("MTL0", "Apple M1", "metal", 5461 * MIB, False)
+BUSY_MAC = Host(1500 * MIB, 4, (Card("an Apple GPU", "metal"),), "Apple M1", "arm", "macos", 8 * GIB)
 
 
 def system(root, files):
@@ -54,27 +62,107 @@ def test_a_known_product_brings_its_bandwidth(description, backend, bandwidth):
     assert describe(LAPTOP, [EngineDevice("0", description, backend, 10 * GIB, False)]).gpu.bandwidth == bandwidth
 
 
-def test_unified_memory_is_counted_once(twin_shapes):
-    mac = describe(Host(4 * GIB, 4, processor="arm"), [EngineDevice("MTL0", "Apple M1", "metal", 5461 * MIB, False)])
+def test_an_8_gb_mac_with_a_browser_open_is_planned_from_metals_limit(twin_shapes):
+    mac = describe(BUSY_MAC, [M1], EngineBuild("metal"))
+    assert (mac.host_bytes, mac.warnings) == (M1.free_bytes, ())
     shape = twin_shapes["frognano"]
     plan = plan_shape(shape, mac, Overrides())
     assert plan.device.weights + plan.host.weights == shape.weight_bytes
     assert mac.host_bytes - 50 * MIB < plan.device.total + plan.host.total <= mac.host_bytes
 
 
+def test_a_mac_without_metal_gets_the_same_share(twin_shapes):
+    assert plan_shape(twin_shapes["frognano"], describe(BUSY_MAC, []), Overrides()).fits
+
+
 @pytest.mark.parametrize(
-    ("card", "devices"), [(GEFORCE, []), (GEFORCE, [INTEGRATED]), (Card("an AMD GPU", "vulkan"), [])]
+    ("host", "device", "settings", "expected"),
+    [
+        (BUSY_MAC, M1, 'ram = "3GiB"', (3, 3)),
+        (BUSY_MAC, M1, 'gpu = "6 gib"', (6, 6)),
+        (Host(GIB, 4), CUDA, 'ram = "9GiB"\ngpu = "4GiB"', (9, 4)),
+    ],
 )
-def test_a_gpu_that_the_build_cannot_use_gives_the_fix(twin_shapes, card, devices):
-    laptop = Host(12 * GIB, 6, (card,))
-    plan = plan_shape(twin_shapes["frognano"], describe(laptop, devices), Overrides())
-    assert bool(plan.layout.gpu_layers) == bool(devices)
-    assert f"make setup BACKEND={card.backend}" in plan.warnings[0]
-    assert check_gpu(laptop, devices).fix == f"make setup BACKEND={card.backend}"
+def test_the_user_can_give_any_memory_figure(home, host, device, settings, expected):
+    (home / "config.toml").write_text(f"[memory]\n{settings}")
+    machine = with_settings(describe(host, [device]))
+    assert (machine.host_bytes / GIB, machine.gpu.memory_bytes / GIB) == expected
+
+
+def test_a_variable_overrides_the_memory_of_a_real_plan_and_a_refusal_names_it(monkeypatch):
+    monkeypatch.setenv("EDGEKIT_MEMORY_RAM", "1GiB")
+    plan = json.loads(call("plan", "frognano", "--json").stdout)
+    assert (plan["host_budget_bytes"], plan["fits"]) == (GIB, False)
+    assert any("EDGEKIT_MEMORY_RAM" in advice for advice in plan["would_fit"])
+    monkeypatch.setenv("EDGEKIT_MEMORY_RAM", "6")
+    for command in (["plan", "frognano"], ["config"]):
+        assert "EDGEKIT_MEMORY_RAM has a mistake in memory.ram: 6 is not a size" in call(*command).stderr
+
+
+def test_the_lower_of_cudas_and_nvmls_figures_counts():
+    assert describe(Host(12 * GIB, 6, (GEFORCE,)), [replace(CUDA, free_bytes=3300 * MIB)]).budget_bytes == 2900 * MIB
+
+
+def test_a_software_device_is_never_chosen_unless_a_test_asks(monkeypatch):
+    monkeypatch.delenv("EDGEKIT_SOFTWARE_GPU", raising=False)
+    assert describe(LAPTOP, [SOFTWARE]).gpu is None
+    assert describe(LAPTOP, [SOFTWARE, INTEGRATED]).gpu.name == INTEGRATED.description
+    monkeypatch.setenv("EDGEKIT_SOFTWARE_GPU", "1")
+    assert describe(LAPTOP, [SOFTWARE]).gpu.name == SOFTWARE.description
+
+
+@pytest.mark.parametrize("card", [GEFORCE, Card("an AMD GPU", "vulkan")])
+def test_a_gpu_that_the_build_cannot_use_gives_the_fix(twin_shapes, card):
+    laptop, fix = Host(12 * GIB, 6, (card,)), f"edgekit engine install {card.backend}"
+    plan = plan_shape(twin_shapes["frognano"], describe(laptop, [], EngineBuild("cpu")), Overrides())
+    assert (plan.layout.gpu_layers, fix in plan.warnings[0]) == (0, True)
+    assert check_gpu(laptop, [], EngineBuild("cpu")).fix == fix
+
+
+@pytest.mark.parametrize(
+    ("cards", "devices", "build", "said"),
+    [
+        ((), [], EngineBuild("cuda", "libcuda.so.1: cannot open shared object file"), "libcuda.so.1"),
+        ((GEFORCE,), [], EngineBuild("cuda", "libcublas.so.12: cannot open shared object file"), "`cuda` extra"),
+        ((GEFORCE,), [], EngineBuild("cuda"), "finds no GPU to use, so models run on the CPU"),
+        ((GEFORCE,), [INTEGRATED], EngineBuild("vulkan"), "run on the integrated GPU"),
+    ],
+)
+def test_a_build_that_cannot_reach_its_gpu_says_why(cards, devices, build, said):
+    (warning,) = describe(Host(12 * GIB, 6, cards), devices, build).warnings
+    assert (said in warning, "engine install" in warning) == (True, False)
 
 
 def test_an_idle_integrated_gpu_beside_a_working_card_is_no_problem():
-    assert check_gpu(Host(12 * GIB, 6, (GEFORCE, Card("an Intel GPU", "vulkan"))), [CUDA]).status == "ok"
+    laptop = Host(12 * GIB, 6, (GEFORCE, Card("an Intel GPU", "vulkan")))
+    assert check_gpu(laptop, [CUDA], EngineBuild("cuda")).status == "ok"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no WSL2")
+def test_wsl2_is_found_with_its_driver_and_its_spill_is_warned_of(tmp_path, monkeypatch):
+    """The kernel's name and the card's figures are those of microsoft/WSL issues 11050 and 11277."""
+    files = {"proc/sys/kernel/osrelease": "5.15.137.3-microsoft-standard-WSL2", "usr/lib/wsl/lib/libcuda.so.1": ""}
+    monkeypatch.setattr(host, "_nvidia_cards", list)  # as when NVML fails there
+    wsl = host.read_host(system(tmp_path, files))
+    assert "edgekit engine install cuda" in describe(wsl, []).warnings[0]
+    card = Card("an NVIDIA GeForce GTX 1650", "cuda", "0000:02:00.0", (4096 - 128) * MIB)
+    wsl, device = replace(wsl, cards=(card,)), replace(CUDA, pci_id=card.pci_id)
+    (warning,) = describe(wsl, [device], EngineBuild("cuda")).warnings
+    assert "moves memory to RAM" in warning
+    assert warning in check_gpu(wsl, [device], EngineBuild("cuda")).detail
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no WSL2")
+def test_nvml_is_taken_from_wsl2s_folder_though_the_loader_does_not_look_there(tmp_path):
+    source = b"int nvmlInitWithFlags(unsigned flags) { return 0; } int nvmlShutdown(void) { return 0; }"
+    source += b'int puts(const char *); int nvmlDeviceGetCount_v2(unsigned *n) { puts("asked"); return *n = 0; }'
+    library = ["-Wl,-soname,libnvidia-ml.so.1", "-o", tmp_path / "libnvidia-ml.so.1"]
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *library], input=source, check=True)
+    script = (
+        "import pathlib, sys; from edgekit.system import windows; windows.WSL_LIBRARIES = pathlib.Path(sys.argv[1])"
+    )
+    script += "; from edgekit.profiles.host import read_host; read_host()"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path]) == b"asked\n"
 
 
 def test_nvml_gives_free_memory_and_bandwidth(monkeypatch):
@@ -109,7 +197,7 @@ def test_a_card_without_its_driver_is_found_on_the_bus(tmp_path):
     files = {f"sys/bus/pci/devices/{place}/class": kind for place, kind in kinds.items()}
     files |= {f"sys/bus/pci/devices/{place}/vendor": "0x10de" for place in kinds}
     (card,) = driverless_cards(system(tmp_path, files))
-    assert "driver" in check_gpu(Host(12 * GIB, 6, (card,)), [INTEGRATED]).fix
+    assert "driver" in check_gpu(Host(12 * GIB, 6, (card,)), [INTEGRATED], EngineBuild("vulkan")).fix
 
 
 def test_only_physical_performance_cores_count(tmp_path):

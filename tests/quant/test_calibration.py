@@ -1,13 +1,15 @@
 """Calibration, sensitivity and scoring, against the same sums done in transformers."""
 
+from contextlib import ExitStack
+from dataclasses import replace
+
 import gguf
 import numpy as np
 import pytest
 import torch
 import transformers
 
-from edgekit.engine.load_request import instrumented_load_request
-from edgekit.engine.process import EngineProcess
+from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import MeasureSensitivity, RecordActivations
 from edgekit.model.header import read_header
 from edgekit.profiles.library import named_profile
@@ -16,14 +18,20 @@ from edgekit.quant.convert import convert
 from edgekit.system.errors import RefusedError
 from tests.quant.oracle import TOKENS, engine_tokens, relative_error
 from tests.standins import checkpoints
-from tests.standins.twin import SHAPES, Type, write_twin
 from tests.support import PNG
+
+CPU = replace(named_profile("cpu-8gb"), threads=2)
 
 
 @pytest.fixture
 def study():
-    with EngineProcess() as engine:
-        yield lambda path: (engine, engine.call(instrumented_load_request(read_header(path), 512, 512)))
+    with ExitStack() as running:
+
+        def load(path):
+            engine = running.enter_context(InstrumentedEngine(read_header(path), CPU, 512, 512))
+            return engine, engine.loaded
+
+        yield load
 
 
 def log_probabilities(model, tokens):
@@ -48,14 +56,6 @@ def test_observed_inputs_are_those_that_transformers_sees(llama_folder, llama_f1
 
     assert len(inputs) == 2 * 4 + 1
     assert all(relative_error(inputs[names].astype(np.float32), seen[names]) < 0.01 for names in watched)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("device", "layers"), [("gpu-8gb", {33}), ("gpu-4gb", range(10, 33)), ("cpu-8gb", {0})])
-def test_a_model_is_studied_on_as_much_of_the_gpu_as_fits(tmp_path, monkeypatch, device, layers):
-    write_twin(tmp_path / "a.gguf", SHAPES["frognano"], Type.Q8_0, Type.Q8_0, None)
-    monkeypatch.setattr("edgekit.engine.load_request.this_machine", lambda: named_profile(device))
-    assert instrumented_load_request(read_header(tmp_path / "a.gguf"), 512, 512).gpu_layers in layers
 
 
 @pytest.mark.slow

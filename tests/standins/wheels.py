@@ -12,10 +12,10 @@ from edgekit.bundle.wheelhouse import own_requirements
 _MADE_BY_PIP = ("RECORD", "WHEEL", "INSTALLER", "REQUESTED", "direct_url.json")
 
 
-def repack_installed(folder):
+def repack_installed(folder, *others):
     """Real wheels of everything that edgekit runs on here."""
     folder.mkdir()
-    waiting, seen = _unconditional(own_requirements()), set()
+    waiting, seen = [*_unconditional(own_requirements()), *map(Requirement, others)], set()
     while waiting:
         if (need := waiting.pop()) not in seen:
             seen.add(need)

@@ -1,11 +1,14 @@
-"""ggml's GPUs. Run as a program, it lists them as JSON, with the fields of `EngineDevice`."""
+"""ggml's GPUs. Run as a program, it prints two lines of JSON: an `EngineBuild`, and a list of `EngineDevice`."""
 
 import ctypes
 import json
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 
-from edgekit.engine.native.library import bind, libggml
+from edgekit.engine.native.library import FOLDER, bind, load_backends
+from edgekit.install.backends import backend_of
 
 _DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
 
@@ -60,11 +63,32 @@ def _properties(device: int) -> DeviceProperties:
 
 def _cuda_version() -> str:
     """The version of the CUDA runtime that the build links to; empty if it is linked statically."""
-    version = c_int()
-    if not hasattr(libggml, "cudaRuntimeGetVersion") or libggml.cudaRuntimeGetVersion(ctypes.byref(version)):
+    version, module = c_int(), ctypes.CDLL(str(FOLDER / "libggml-cuda.so"))
+    if not hasattr(module, "cudaRuntimeGetVersion") or module.cudaRuntimeGetVersion(ctypes.byref(version)):
         return ""
     return f"{version.value // 1000}.{version.value % 1000 // 10}"
 
 
+def _build() -> dict[str, str]:
+    backend, missing = backend_of(path.name for path in FOLDER.iterdir()), ""
+    if backend != "cpu" and (module := FOLDER / f"libggml-{backend}.so").exists():
+        try:
+            ctypes.CDLL(str(module))  # again, since ggml does not say why a back end failed to load
+        except OSError as error:
+            missing = str(error)
+    return {"backend": backend, "load_error": missing, "cpu_variant": _cpu_variant()}
+
+
+def _cpu_variant() -> str:
+    """Which of a portable engine's CPU back ends ggml chose, such as haswell. It has unloaded the others."""
+    for module in FOLDER.glob("libggml-cpu-*.so"):
+        with suppress(OSError):
+            ctypes.CDLL(str(module), os.RTLD_NOLOAD)
+            return module.stem.removeprefix("libggml-cpu-")
+    return ""
+
+
 if __name__ == "__main__":
-    print(f"\n{json.dumps(list(_gpus()))}")  # on a line of its own, whatever a driver has printed
+    load_backends()
+    # On lines of their own, whatever a driver has printed.
+    print(f"\n{json.dumps(_build())}\n{json.dumps(list(_gpus()))}")

@@ -9,7 +9,7 @@ from typing import Any
 import llama_cpp
 
 from edgekit.engine import protocol
-from edgekit.engine.native import log
+from edgekit.engine.native import library, log
 from edgekit.engine.native.activation_hooks import all_logits, measure_sensitivity, record_activations
 from edgekit.engine.native.context import Context, check_finite
 from edgekit.engine.native.generate import Generator
@@ -95,5 +95,6 @@ def _exit_with_parent() -> None:
 if __name__ == "__main__":
     Thread(target=_exit_with_parent, daemon=True).start()
     log.capture()
+    library.load_backends()
     llama_cpp.llama_backend_init()
     Worker(Connection(int(sys.argv[1]))).serve()

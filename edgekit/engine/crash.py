@@ -1,0 +1,53 @@
+"""Tell why the engine failed, from its exit status and what llama.cpp wrote."""
+
+import re
+import signal
+
+from edgekit.system.errors import EdgekitError, OutOfMemoryError
+
+# CUDA, cuBLAS, Vulkan and Metal, in that order. The first three abort when a scratch buffer cannot grow.
+_GPU_MEMORY = re.compile(
+    r" error: out of memory|cudaMalloc failed"
+    r"|the resource allocation failed|CUBLAS_STATUS_ALLOC_FAILED"
+    r"|ErrorOutOfDeviceMemory|ggml_vulkan: Device memory allocation of size|exceeds device buffer size limit"
+    r"|ErrorOutOfMemory|failed to allocate Metal buffer"
+)
+_RAM = re.compile(r"ErrorOutOfHostMemory|bad_alloc")
+
+
+class EngineError(EdgekitError):
+    """llama.cpp failed or crashed."""
+
+
+class EngineMemoryError(EngineError, OutOfMemoryError):
+    """An allocation failed, or the system killed the engine."""
+
+
+def memory_error(output: str) -> EngineMemoryError | None:
+    """The error for output that says that memory ran out."""
+    # Pinned memory is only quicker, and llama.cpp goes on without it.
+    fatal = "\n".join(line for line in output.splitlines() if "pinned memory" not in line)
+    of_ram = not _GPU_MEMORY.search(fatal)
+    if of_ram and not _RAM.search(fatal):
+        return None
+    what = "Memory ran out" if of_ram else "The GPU ran out of memory"
+    return EngineMemoryError(f"{what}. Close other programs, or use a smaller --ctx.", of_ram=of_ram)
+
+
+def exit_error(status: int, output: str) -> EngineError:
+    if status == -signal.SIGKILL:
+        return EngineMemoryError(
+            "The engine was killed, most likely because memory ran out. "
+            "Close other programs, or use a smaller --ctx or a smaller file.",
+            of_ram=True,
+        )
+    if error := memory_error(output):
+        return error
+    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    if status > 0 or status == -signal.SIGILL:
+        next_step = "It may be missing or built for another machine: run `edgekit engine install`."
+    elif "ErrorDeviceLost" in output or "CUDA error" in output:
+        next_step = "The GPU's driver failed. Run `edgekit doctor`, or try --gpu-layers 0."
+    else:
+        next_step = "The model file may be damaged: download or convert it again. If not, try a smaller --ctx."
+    return EngineError(f"The engine crashed ({': '.join([str(how), *output.strip().splitlines()[-1:]])}). {next_step}")

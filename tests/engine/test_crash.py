@@ -1,0 +1,40 @@
+"""What llama.cpp's back ends write when they fail, put together as their sources do."""
+
+import signal
+
+import pytest
+
+from edgekit.engine.crash import EngineMemoryError, exit_error
+
+VULKAN = "terminate called after throwing an instance of 'vk::{}'\n  what():  vk::Device::allocateMemory: {}"
+
+
+@pytest.mark.parametrize(
+    ("output", "of_ram"),
+    [
+        ("CUDA error: out of memory\n  current device: 0, in function alloc\nggml-cuda.cu:115: CUDA error", False),
+        ("CUDA error: the resource allocation failed\n  cublasCreate_v2(&cublas_handles[device])", False),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED", False),
+        ("ggml_vulkan: Device memory allocation of size 536870912 failed.", False),
+        (VULKAN.format("OutOfDeviceMemoryError", "ErrorOutOfDeviceMemory"), False),
+        ("error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)", False),
+        (VULKAN.format("OutOfHostMemoryError", "ErrorOutOfHostMemory"), True),
+        ("terminate called after throwing an instance of 'std::bad_alloc'", True),
+    ],
+)
+def test_running_out_of_memory_is_not_blamed_on_the_file(output, of_ram):
+    error = exit_error(-signal.SIGABRT, output)
+    assert (type(error), error.of_ram, "damaged" in str(error)) == (EngineMemoryError, of_ram, False)
+
+
+@pytest.mark.parametrize(
+    ("output", "advice"),
+    [
+        ("Failed to allocate pinned memory (ErrorOutOfDeviceMemory)\nGGML_ASSERT(n_dims) failed", "may be damaged"),
+        ("CUDA error: an illegal memory access was encountered", "driver failed"),
+        (VULKAN.format("DeviceLostError", "ErrorDeviceLost"), "driver failed"),
+    ],
+)
+def test_another_crash_does_not_lead_to_a_smaller_plan(output, advice):
+    error = exit_error(-signal.SIGABRT, output)
+    assert (isinstance(error, EngineMemoryError), advice in str(error)) == (False, True)
