@@ -131,6 +131,7 @@ def test_cuda_is_compiled_for_the_gpu_that_wsl2_shows_off_the_path(programs, tmp
     assert {"-DCMAKE_CUDA_ARCHITECTURES=86-real", "-DGGML_BACKEND_DL=ON"} <= set(Build("cuda").cmake_flags())
     assert ["gibberish" in caution for caution in Build("cuda").cautions()] == [True]
     assert not any("ARCHITECTURES" in flag for flag in Build("cuda", portable=True).cmake_flags())
+    assert Build("cuda").variables()["CUDAToolkit_ROOT"] == str(tmp_path.resolve())
     monkeypatch.setenv("CUDAARCHS", "75")
     assert "-DCMAKE_CUDA_ARCHITECTURES=75" in Build("cuda").cmake_flags()
 

@@ -75,6 +75,12 @@ def nvcc() -> str:
     return os.environ.get("CUDACXX") or find_program("nvcc")
 
 
+def cuda_root() -> Path:
+    """The toolkit that nvcc belongs to. conda keeps its headers and libraries a few folders down."""
+    root = Path(shutil.which(nvcc()) or "").resolve().parent.parent
+    return next((path.parent.parent for path in root.glob("targets/*/bin/nvcc")), root)
+
+
 def cuda_release() -> str:
     found = re.search(r"release (\d+\.\d+)", output(nvcc(), "--version"))
     return found[1] if found else ""

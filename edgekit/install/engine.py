@@ -56,6 +56,7 @@ class Build:
         variables["CMAKE_ARGS"] = f"{shlex.join(self.cmake_flags())} {os.environ.get('CMAKE_ARGS', '')}"
         if self.backend == "cuda":
             variables["CUDACXX"] = backends.nvcc()
+            variables.setdefault("CUDAToolkit_ROOT", str(backends.cuda_root()))  # or CMake mixes two toolkits
         if not (self.portable or self.modular) and _has_amx():
             variables |= {name: f"{_NO_AMX} {os.environ.get(name, '')}".strip() for name in ("CFLAGS", "CXXFLAGS")}
         return variables

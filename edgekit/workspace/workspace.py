@@ -184,7 +184,7 @@ class Workspace:
         left_out = self._staging.update(self.tree)
         if len(self._included) > known:  # saved, since `edgekit apply` is not given the patterns
             self.include(())
-        self.tree = self._git.object_id("write-tree")
+        self.tree: str = self._git.object_id("write-tree")
         return left_out
 
     def _reopen(self) -> bool:

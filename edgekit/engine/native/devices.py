@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 
-from edgekit.engine.native.library import FOLDER, bind, load_backends
+from edgekit.engine.native.library import FOLDER, bind, library_file, load_backends
 from edgekit.install.backends import backend_of
 
 _DISCRETE_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
@@ -63,7 +63,7 @@ def _properties(device: int) -> DeviceProperties:
 
 def _cuda_version() -> str:
     """The version of the CUDA runtime that the build links to; empty if it is linked statically."""
-    version, module = c_int(), ctypes.CDLL(str(FOLDER / "libggml-cuda.so"))
+    version, module = c_int(), ctypes.CDLL(str(library_file("ggml-cuda")))
     if not hasattr(module, "cudaRuntimeGetVersion") or module.cudaRuntimeGetVersion(ctypes.byref(version)):
         return ""
     return f"{version.value // 1000}.{version.value % 1000 // 10}"
@@ -71,7 +71,7 @@ def _cuda_version() -> str:
 
 def _build() -> dict[str, str]:
     backend, missing = backend_of(path.name for path in FOLDER.iterdir()), ""
-    if backend != "cpu" and (module := FOLDER / f"libggml-{backend}.so").exists():
+    if backend != "cpu" and (module := library_file(f"ggml-{backend}")).exists():
         try:
             ctypes.CDLL(str(module))  # again, since ggml does not say why a back end failed to load
         except OSError as error:

@@ -13,7 +13,15 @@ _package = importlib.util.find_spec("llama_cpp")
 if not (_package and _package.origin):
     raise ImportError("No module named 'llama_cpp'")
 FOLDER = Path(_package.origin).with_name("lib")
-libggml = ctypes.CDLL(str(FOLDER / ("libggml.dylib" if sys.platform == "darwin" else "libggml.so")))
+
+
+def library_file(name: str) -> Path:
+    """The file that the other libraries link to. A wheel has copies under other names, each with a state of its own."""
+    linked = FOLDER.glob(f"lib{name}.[0-9].dylib" if sys.platform == "darwin" else f"lib{name}.so.[0-9]")
+    return next(linked, FOLDER / f"lib{name}.{'dylib' if sys.platform == 'darwin' else 'so'}")
+
+
+libggml = ctypes.CDLL(str(library_file("ggml")))
 
 
 def bind(name: str, result: Any, *arguments: Any) -> Any:
