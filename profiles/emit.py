@@ -4,7 +4,7 @@ import shlex
 
 from edgekit.model.catalog import Sampling
 from edgekit.profiles.layout import cache_types
-from edgekit.profiles.memory import CHECKPOINTS
+from edgekit.profiles.memory import CHECKPOINTS, offloads_operations
 from edgekit.profiles.plan import Plan
 from edgekit.system.display import memory_size
 from edgekit.system.errors import RefusedError
@@ -41,6 +41,8 @@ def llama_server(plan: Plan, model: str, sampling: Sampling) -> str:
     words += ["--jinja", "--no-mmproj"]
     if mapped:
         words.append("--no-repack")
+    if layout.gpu_layers and not offloads_operations(plan.shape):
+        words.append("--no-op-offload")
     return shlex.join(["llama-server", *words])
 
 

@@ -1,5 +1,6 @@
 """Estimate the memory that a model takes with a layout. Pure arithmetic; docs/hardware.md has the method."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,9 @@ _BYTES_PER_CONTEXT_TOKEN = 160  # the cache's bookkeeping and the transcript
 _DEVICE_SCRATCH_BYTES = 96 * MIB  # kernels and pools
 _MIN_DRIVER_BYTES = 140 * MIB  # as reported for CUDA; other drivers do not say what they take
 _GPU_LIBRARY_BYTES = 400 * MIB  # in RAM
+_MIN_OFFLOADED_BATCH = 32
+_MIN_AMD_COPY_BATCH = 256
+_AMD = re.compile(r"\b(AMD|Radeon|RX)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,11 @@ def scored_tokens(ubatch: int) -> int:
     return min(ubatch, _MAX_SCORED)
 
 
+def offloads_operations(shape: ModelShape) -> bool:
+    """Whether the GPU reads prompts for the layers in RAM too. It would keep all of a looped model's between passes."""
+    return shape.loops == 1
+
+
 def checkpoint_bytes(shape: ModelShape) -> int:
     return CHECKPOINTS * sum(layer.state_bytes for layer in shape.layers)
 
@@ -93,13 +102,12 @@ def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memor
         on_host = 0 if shape.tied else on_host  # the GPU and the CPU read one mapping
     elif layout.load_mode == "mmap":
         on_host += on_device + sum(layer.weight_bytes for layer in device_layers)  # mapped while they are copied
-    inputs = layout.ubatch * (4 * shape.hidden + 16) * _F32 + _mask(layout)
     compute = _device_compute_buffer(shape, layout, gpu, host_layers)
     if gpu.backend != "metal":
         overhead += _GPU_LIBRARY_BYTES
     return (
-        memory_for(device_layers, on_device, compute, _device_overhead(gpu)),
-        memory_for(host_layers, on_host, _compute_buffer(shape, layout) if host_layers else inputs, overhead),
+        memory_for(device_layers, on_device, compute, _device_overhead(shape, layout, gpu)),
+        memory_for(host_layers, on_host, _host_compute_buffer(shape, layout, gpu, host_layers), overhead),
     )
 
 
@@ -111,9 +119,14 @@ def _logits(shape: ModelShape, layout: Layout) -> int:
     return scored_tokens(layout.ubatch) * shape.vocabulary * _F32
 
 
-def _compute_buffer(shape: ModelShape, layout: Layout) -> int:
+def _hidden_rows(shape: ModelShape, layout: Layout, count: float) -> int:
+    """So many tensors of the hidden size, and the small inputs."""
+    return round(layout.ubatch * (count * shape.hidden + 16) * _F32)
+
+
+def _compute_buffer(shape: ModelShape, layout: Layout, live_rows: int = 5) -> int:
     """The peak size of the intermediate tensors of one micro-batch."""
-    inputs = layout.ubatch * (5 * shape.hidden + 16) * _F32
+    inputs = _hidden_rows(shape, layout, live_rows)
     widest = max(layout.ubatch * 3 * shape.feed_forward * _F32, _logits(shape, layout))
     states = 3 * max(layer.state_bytes for layer in shape.layers)
     scores = 0 if layout.flash_attention else layout.ubatch * layout.context * shape.heads * _F32
@@ -121,18 +134,46 @@ def _compute_buffer(shape: ModelShape, layout: Layout) -> int:
 
 
 def _device_compute_buffer(shape: ModelShape, layout: Layout, gpu: Gpu, host_layers: Sequence[Layer]) -> int:
+    size = _compute_buffer(shape, layout, live_rows=5 if _is_hybrid(shape.layers) else 4)
     # Flash attention unpacks one layer of a quantized cache to f16. Metal reserves that room whatever the type.
-    share, partial_sums = sum(name != "f16" for name in cache_types(layout.kv_type)) / 2, 0
     if gpu.backend == "metal" and layout.flash_attention:
-        share, partial_sums = 1, 32 * 32 * shape.heads * (shape.head_size + 2) * _F32
-    unpacked = round(share * max(layer.cache_values for layer in shape.layers) * layout.context * _F16)
-    # For prefill, the matrices of the layers in RAM are copied to the GPU in turn.
-    copied = 2 * shape.largest_matrix_bytes if host_layers else 0
-    return _compute_buffer(shape, layout) + unpacked + partial_sums + copied
+        size += _unpacked_layer(shape, layout) + 32 * 32 * shape.heads * (shape.head_size + 2) * _F32  # partial sums
+    elif gpu.backend != "vulkan":
+        size += _unpacked_layer(shape, layout) * sum(name != "f16" for name in cache_types(layout.kv_type)) // 2
+    if host_layers and offloads_operations(shape):
+        # For a prompt, each such layer's matrices and cache are copied over in turn. The allocator leaves gaps.
+        cache = max(cache_bytes([layer], layout.context, layout.kv_type) for layer in host_layers)
+        size += cache + max(2 * shape.largest_matrix_bytes, cache // 2)
+    return size
 
 
-def _device_overhead(gpu: Gpu) -> int:
-    return max(gpu.driver_bytes, 0 if gpu.backend == "metal" else _MIN_DRIVER_BYTES) + _DEVICE_SCRATCH_BYTES
+def _host_compute_buffer(shape: ModelShape, layout: Layout, gpu: Gpu, host_layers: Sequence[Layer]) -> int:
+    # With Metal, the layers in RAM are repacked, and only the CPU can read those.
+    is_offloaded = offloads_operations(shape) and layout.ubatch >= _MIN_OFFLOADED_BATCH and gpu.backend != "metal"
+    if host_layers and not is_offloaded:
+        return _compute_buffer(shape, layout, live_rows=6)
+    return _hidden_rows(shape, layout, 5.3 if _is_hybrid(host_layers) else 4) + _mask(layout)
+
+
+def _is_hybrid(layers: Sequence[Layer]) -> bool:
+    return any(layer.state_bytes for layer in layers)
+
+
+def _unpacked_layer(shape: ModelShape, layout: Layout) -> int:
+    return max(layer.cache_values for layer in shape.layers) * layout.context * _F16
+
+
+def _device_overhead(shape: ModelShape, layout: Layout, gpu: Gpu) -> int:
+    driver = max(gpu.driver_bytes, 0 if gpu.backend == "metal" else _MIN_DRIVER_BYTES)
+    return driver + _DEVICE_SCRATCH_BYTES + (_vulkan_scratch(shape, layout, gpu) if gpu.backend == "vulkan" else 0)
+
+
+def _vulkan_scratch(shape: ModelShape, layout: Layout, gpu: Gpu) -> int:
+    """Vulkan unpacks a layer's cache outside the compute buffer, as the context fills. AMD's cards copy even f16."""
+    is_quantized = "f16" not in cache_types(layout.kv_type)
+    may_be_amd = not gpu.name or _AMD.search(gpu.name)
+    copies = is_quantized or (may_be_amd and layout.ubatch >= _MIN_AMD_COPY_BATCH)
+    return _unpacked_layer(shape, layout) if layout.flash_attention and copies else 0
 
 
 def _host_overhead(shape: ModelShape, layout: Layout) -> int:

@@ -136,6 +136,16 @@ def test_cuda_is_compiled_for_the_gpu_that_wsl2_shows_off_the_path(programs, tmp
     assert "-DCMAKE_CUDA_ARCHITECTURES=75" in Build("cuda").cmake_flags()
 
 
+def test_a_part_of_the_cuda_toolkit_is_refused_before_the_build(setup, programs, tmp_path, monkeypatch):
+    programs({"c++": "echo 12"})
+    programs({"nvcc": ""}, tmp_path / "bin")
+    monkeypatch.setenv("CUDACXX", str(tmp_path / "bin/nvcc"))
+    for name in ("cuda_runtime.h", "cublas_v2.h"):
+        (tmp_path / "include" / name).touch()
+    with pytest.raises(SystemExit, match=r"lacks nvml\.h"):
+        setup("--backend", "cuda")
+
+
 def test_every_ggml_flag_is_one_of_its_options(llama_cpp_source, programs):
     flags = {flag for name in backends.BACKENDS for flag in Build(name, portable=True).cmake_flags()}
     names = {flag[2:].partition("=")[0] for flag in flags if flag.startswith("-DGGML")}

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from edgekit.engine.protocol import Load
+from edgekit.profiles.memory import offloads_operations
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.profile import Gpu
 
@@ -21,6 +22,7 @@ def load_request(path: Path, plan: Plan) -> Load:
         gpu_layers=plan.engine_gpu_layers,
         mmap=layout.load_mode == "mmap",
         flash_attention=layout.flash_attention,
+        op_offload=offloads_operations(plan.shape),
         warmup_tokens=_warmup_tokens(gpu, layout.ubatch) if gpu and layout.gpu_layers else 0,
     )
 

@@ -43,6 +43,7 @@ class Load(EngineRequest[Loaded]):
     mmap: bool = True
     instrumented: bool = False  # keep every token's logits, and allow graph hooks
     flash_attention: bool = True
+    op_offload: bool = True  # for a prompt, copy the matrices that are in RAM to the GPU in turn
     warmup_tokens: int = 0  # run at once, so that memory allocated on first use is allocated during the load
 
 

@@ -107,9 +107,20 @@ def output(*argv: str) -> str:
 
 def _tool_problem(name: str) -> str | None:
     """What keeps the back end from compiling, and what to install."""
-    if name == "cuda" and not shutil.which(nvcc()):
-        return "nvcc is missing. Install NVIDIA's CUDA toolkit"
+    if name == "cuda":
+        return _cuda_problem()
     return _vulkan_problem() if name == "vulkan" else None
+
+
+def _cuda_problem() -> str | None:
+    if not shutil.which(nvcc()):
+        return "nvcc is missing. Install NVIDIA's CUDA toolkit"
+    # NVIDIA's and conda's toolkits come in parts. A distribution's own keeps its headers elsewhere.
+    headers = cuda_root() / "include"
+    missing = [name for name in ("cublas_v2.h", "nvml.h") if not (headers / name).exists()]
+    if missing and (headers / "cuda_runtime.h").exists():
+        return f"{headers} lacks {' and '.join(missing)}. Install the whole CUDA toolkit"
+    return None
 
 
 def _vulkan_problem() -> str | None:

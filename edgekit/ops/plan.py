@@ -14,7 +14,7 @@ from edgekit.profiles.model_file import ModelFile, choose_file
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import MIN_AGENT_CONTEXT as MIN_AGENT_CONTEXT
 from edgekit.profiles.planner import plan_shape
-from edgekit.profiles.profile import Profile
+from edgekit.profiles.profile import THIS_MACHINE, Profile
 from edgekit.system.errors import EdgekitError, RefusedError
 
 
@@ -57,14 +57,15 @@ class PlannedModel:
 
 
 def plan(model: ResolvedModel, device: Profile, overrides: Overrides, *, check: bool = False) -> PlannedModel:
-    """With `check`, or for an architecture that the planner lacks, the engine confirms the sizes."""
+    """The engine confirms the sizes with `check`, for this machine's GPU, or if the planner lacks the architecture."""
     if check and isinstance(model, NotDownloaded):
         name = f"{model.entry.name}:{model.file_type}" if model.file_type else model.entry.name
         raise RefusedError(f"--check needs the file. While online, run `edgekit pull {name}`.")
     with MemoryProbe() as probe:
         file = choose_file(model, device, overrides, probe)
         chosen = plan_shape(file.shape, device, overrides, measurements.saved())
-        if file.path and (check or not file.shape.is_modelled):
+        on_own_gpu = device.name == THIS_MACHINE and chosen.layout.gpu_layers
+        if file.path and (check or on_own_gpu or not file.shape.is_modelled):
             chosen = confirm(probe, file.path, chosen)
     return PlannedModel(file, chosen)
 

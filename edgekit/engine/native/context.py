@@ -46,6 +46,7 @@ class Context:
         # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
         parameters.n_outputs_max = self.max_outputs
         parameters.n_threads = parameters.n_threads_batch = request.threads
+        parameters.op_offload = request.op_offload
         parameters.flash_attn_type = _FLASH_ATTENTION[request.flash_attention]
         parameters.type_k, parameters.type_v = (
             getattr(llama_cpp, f"GGML_TYPE_{name.upper()}") for name in cache_types(request.kv_type)
