@@ -48,9 +48,10 @@ class ProjectVenv:
 
     def install_engine(self, backend: str | None, wheels: str | None) -> None:
         """Install the engine, unless the one that is there is what was asked for."""
-        installed = next(filter(None, map(engine.installed_backend, self._folder.glob("lib/*/site-packages"))), None)
-        built_from = self._done.get("built_from")
-        is_as_asked = wheels == built_from if wheels else backend in ("", None, installed)
+        installed, built_from = self._installed_backend(), self._done.get("built_from")
+        # pip or `edgekit engine install` may have replaced the engine since.
+        is_as_recorded = installed == self._done.get("backend", installed) and backend in ("", None, installed)
+        is_as_asked = not (wheels or backend) or (is_as_recorded and (wheels or backend) == built_from)
         if installed and self._done.get("engine") == self._requirement and is_as_asked:
             return
         if wheels:
@@ -58,7 +59,9 @@ class ProjectVenv:
         else:
             backend = backend or (installed if installed in BACKENDS else None) or detect_backend(print)
             engine.compile_and_install(self._pip, self._requirement, backend)
-        self._record_done(engine=self._requirement, built_from=str(wheels or backend))
+        self._record_done(
+            engine=self._requirement, built_from=str(wheels or backend), backend=str(self._installed_backend())
+        )
 
     def install_project(self, extra: str | None) -> None:
         step = f"project[{extra}]" if extra else "project"
@@ -71,6 +74,9 @@ class ProjectVenv:
 
     def compile_wheel(self, backend: str, folder: Path) -> None:
         engine.compile_wheel(self._pip, self._requirement, engine.Build(backend, portable=True), folder)
+
+    def _installed_backend(self) -> str | None:
+        return next(filter(None, map(engine.installed_backend, self._folder.glob("lib/*/site-packages"))), None)
 
     def _record_done(self, **steps: str) -> None:
         self._done |= steps

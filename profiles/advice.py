@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import ceil
 
 from edgekit.model.catalog import Entry
 from edgekit.model.estimated_shape import published_shape
@@ -10,7 +11,7 @@ from edgekit.profiles.library import generic_profiles
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import SMALL_UBATCH, USEFUL_CONTEXT, plan_shape
 from edgekit.profiles.profile import THIS_MACHINE, Profile
-from edgekit.system.display import file_size, memory_size
+from edgekit.system.display import MIB, file_size, memory_size
 
 WORKING_CONTEXT = 32_768  # what a file is chosen or made to leave room for
 _MAX_RECOMMENDED_TYPE = "Q4_K_M"  # larger ones decode slower for little gain
@@ -51,8 +52,8 @@ def what_would_fit(plan: Plan) -> Iterator[str]:
         yield f"A file of about {file_size(size)} would fit: `edgekit quantize --size` makes one."
     yield f"Freeing {memory_size(plan.shortfall_bytes)} would make it fit."
     if profile.name == THIS_MACHINE:
-        key = "GPU" if plan.gpu_shortfall else "RAM"
-        yield f"If more is usable than edgekit found, say so, as in EDGEKIT_MEMORY_{key}=6GiB."
+        key, size = ("GPU", plan.device.total) if plan.gpu_shortfall else ("RAM", plan.ram_bytes)
+        yield f"If more is usable than edgekit found, say so: EDGEKIT_MEMORY_{key}={ceil(size / MIB)}MiB."
     if larger := [name for name, other in generic_profiles().items() if name != profile.name and _fits_on(plan, other)]:
         yield f"It fits on {', '.join(larger)}."
 

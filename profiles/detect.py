@@ -109,7 +109,8 @@ def gpu_problem(host: Host, devices: Sequence[EngineDevice], build: EngineBuild)
     if card and not card.has_driver:
         reason = f"This machine has {card.name}, but NVIDIA's driver does not answer. Install it and restart."
         return GpuProblem(reason, lacks_driver=True)
-    if card and build.backend not in (card.backend, "vulkan"):  # Vulkan serves every maker's cards
+    # Vulkan serves every maker's cards, except under WSL2.
+    if card and build.backend != card.backend and (build.backend != "vulkan" or host.system == "wsl"):
         reason = f"This machine has {card.name}, but the engine was built without {card.backend}."
         return GpuProblem(reason, f"edgekit engine install {card.backend}")
     if build.backend == "cpu" or (devices and not card):
@@ -117,7 +118,7 @@ def gpu_problem(host: Host, devices: Sequence[EngineDevice], build: EngineBuild)
     library = build.load_error.partition(":")[0]
     cause, next_step = "it finds no GPU to use", "Install or update the GPU's driver."
     if library.startswith(("libcudart", "libcublas")):
-        cause, next_step = f"{library} is missing", "Install edgekit with its `cuda` extra, or NVIDIA's CUDA toolkit."
+        cause, next_step = f"{library} is missing", "docs/install.md tells how to add edgekit's `cuda` extra."
     elif build.load_error:
         cause = f"its driver does not load ({build.load_error})"
     place = "the integrated GPU" if devices else "the CPU"

@@ -17,6 +17,7 @@ NVIDIA = {"nvidia-smi": "[ $1 = -L ] && echo 'GPU 0: NVIDIA GeForce RTX 3050 (UU
 PIP = """
 echo "$CXXFLAGS $CMAKE_ARGS $*" >> {root}/calls
 case "$CMAKE_ARGS" in *GGML_CUDA=ON*) echo cuda > {root}/built;; *LLAVA*) echo cpu > {root}/built;; esac
+for word in "$@"; do case $before in --wheel-dir|--dest) : > $word/engine.whl;; esac; before=$word; done
 case "$*" in *--force-reinstall*)
     read backend < {root}/built; /bin/rm -f {lib}/*; : > {lib}/libggml-${{backend:-cpu}}.so;;
 esac
@@ -93,7 +94,7 @@ def test_a_missing_compiler_and_sandbox_are_named(setup, capsys):
 
 def test_the_engine_is_built_once_and_again_only_on_request(setup, programs, tmp_path, capsys):
     programs({"c++": "echo 12", "nvcc": ""})
-    engine, _, project = setup()
+    engine, *_, project = setup()
     assert "-DLLAVA_BUILD=OFF" in engine
     assert project.endswith(f"--editable {tmp_path}")
     assert "takes about" in capsys.readouterr().out
@@ -126,6 +127,7 @@ def test_debian_12s_vulkan_headers_are_refused_before_the_build(setup, programs,
 
 
 def test_cuda_is_compiled_for_the_gpu_that_wsl2_shows_off_the_path(programs, tmp_path, monkeypatch):
+    programs({"c++": "echo 12"})
     programs(NVIDIA | {"nvcc": "echo 'Cuda compilation tools, release 13.2, V13.2.51'"}, tmp_path / "wsl")
     assert backends.detect_backend(print) == "cuda"
     assert {"-DCMAKE_CUDA_ARCHITECTURES=86-real", "-DGGML_BACKEND_DL=ON"} <= set(Build("cuda").cmake_flags())
@@ -146,7 +148,19 @@ def test_a_part_of_the_cuda_toolkit_is_refused_before_the_build(setup, programs,
         setup("--backend", "cuda")
 
 
+def test_a_toolkit_that_does_not_know_the_gpu_is_passed_over(programs):
+    programs(NVIDIA | {"nvcc": "echo release 11.0, compute_75 compute_80"})
+    said = []
+    assert (backends.detect_backend(said.append), "compute capability 8.6" in said[0]) == ("cpu", True)
+
+
+def test_an_old_compiler_builds_for_one_processor(programs):
+    programs({"c++": '[ "$1" != -mavxvnni ] && echo 9'})
+    assert "-DGGML_BACKEND_DL=ON" not in Build("vulkan").cmake_flags()
+
+
 def test_every_ggml_flag_is_one_of_its_options(llama_cpp_source, programs):
+    programs({"c++": "echo 12"})
     flags = {flag for name in backends.BACKENDS for flag in Build(name, portable=True).cmake_flags()}
     names = {flag[2:].partition("=")[0] for flag in flags if flag.startswith("-DGGML")}
     options = (llama_cpp_source / "ggml/CMakeLists.txt").read_text("utf-8")
@@ -179,6 +193,11 @@ def test_a_prebuilt_wheel_needs_no_compiler(setup, tmp_path):
         setup("--wheels", str(tmp_path / "nowhere"))
     assert f"--no-index --find-links {tmp_path.as_uri()}" in setup("--wheels", str(tmp_path))[0]
     assert setup() == setup("--wheels", str(tmp_path)) == []
+    (tmp_path / "lib").mkdir()
+    for name in ("0.3.38-1cpu", "0.3.1", "0.3.38-1cuda"):
+        (tmp_path / "lib" / f"llama_cpp_python-{name}-py3-none-linux_x86_64.whl").touch()
+    with pytest.raises(SystemExit, match=r"several engines: \S+1cpu\S+, \S+1cuda\S+ Give"):
+        setup("--wheels", str(tmp_path / "lib"))
 
 
 def test_a_failed_build_shows_its_log_and_is_tried_again(setup, programs, tmp_path):

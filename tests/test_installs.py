@@ -7,11 +7,11 @@ import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 
 import pytest
 
 from edgekit.evaluation.task import TIERS, find_tasks
-from edgekit.install.engine import installed_backend
 from tests.standins.wheels import hollow_wheels, repack_installed
 from tests.support import PROJECT, commit_all, sample_passes
 
@@ -92,8 +92,11 @@ def test_an_install_runs_the_agent(tool, way, requirements, tmp_path, fixing_par
     run(command, "eval", "--check", "--only", "19-*", cwd=repository, env=variables)
 
     here = f"{'macosx_11_0' if sys.platform == 'darwin' else 'linux'}_{platform.machine()}"
-    (other,) = hollow_wheels(tmp_path / "other", here, libraries=["libggml-vulkan.so"]).glob("llama*")
-    for wheels, backend in ((other, "vulkan"), (requirements["dependencies"], installed_backend(packages))):
-        switched = run(command, "engine", "install", "--wheels", wheels, "--json", cwd=repository, env=variables)
-        assert json.loads(switched) == {"backend": backend}
-    run(command, "plan", fixing_parrot, "--check", cwd=repository, env=variables)
+    switch = (command, "engine", "install", "--json", "--wheels")
+    broken = subprocess.run([*switch, hollow_wheels(tmp_path / "broken", here)], capture_output=True, env=variables)
+    assert (broken.returncode, b"nothing was changed" in broken.stderr) == (1, True)
+    other = shutil.copy(next(requirements["dependencies"].glob("llama*")), tmp_path)
+    with zipfile.ZipFile(other, "a") as wheel:
+        wheel.writestr("llama_cpp/lib/libggml-cuda.so", b"")
+    assert json.loads(run(*switch, other, cwd=repository, env=variables)) == {"backend": "cuda"}
+    assert "built for cuda, but" in run(command, "plan", fixing_parrot, "--check", "--json", env=variables)

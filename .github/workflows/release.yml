@@ -23,7 +23,7 @@ jobs:
     timeout-minutes: 330
     env:
       # From the GTX 1000 series to the RTX 5000s. The driver compiles the virtual ones for other cards.
-      CUDAARCHS: 61-virtual;75;86-real;89-real;120a-real
+      CUDAARCHS: 61-real;75;86-real;89-real;120a-real
       MACOSX_DEPLOYMENT_TARGET: "14.0"
     steps:
       - uses: actions/checkout@v5

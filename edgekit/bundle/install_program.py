@@ -74,9 +74,10 @@ def _create_environment(environment: Path, wheels: Path, extras: list[str], on_p
     install = ["install", "--no-index", "--no-compile", "--only-binary", ":all:", "--find-links", wheels.as_uri()]
     if (done := _python(environment, *pip, *install, *wanted)).returncode:
         raise EdgekitError(f"pip could not install the bundle's wheels:\n{_errors(done)}\nNothing was changed.")
-    if (done := _python(environment, "-m", "edgekit.engine.native.devices")).returncode:
+    done = _python(environment, "-m", "edgekit.engine.native.devices")
+    if cause := _errors(done) if done.returncode else json.loads(done.stdout.splitlines()[-2])["load_error"]:
         raise RefusedError(
-            f"The bundle's engine does not start on this machine:\n{_errors(done)}\nNothing was changed. Install what "
+            f"The bundle's engine does not start on this machine:\n{cause}\nNothing was changed. Install what "
             "it lacks, or make wheels for this machine with `edgekit bundle wheels`."
         )
     on_progress(Progress(stage, 1, 1))

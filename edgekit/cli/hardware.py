@@ -120,7 +120,7 @@ def engine() -> None:
 @options.as_json
 @options.text_only
 def install(backend: str | None, wheels: str | None, as_json: bool) -> None:
-    """Compile the engine for a back end; else for the one that suits this machine.
+    """Compile the engine for a back end; else for the GPU in use, or the one that is found.
 
     This downloads llama.cpp's source. If the build fails, the earlier engine stays.
     """

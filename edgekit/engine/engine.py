@@ -32,7 +32,7 @@ class Engine(AbstractContextManager["Engine", None]):
         if not plan.fits:
             raise EdgekitError(" ".join((*plan.reasons, *what_would_fit(plan), *plan.warnings)))
         self.path = path
-        self._killed = False
+        self._killed = self._has_loaded = False
         self.plan = plan
         self.notices: tuple[str, ...] = ()
         self.loaded = self._start_or_shrink(on_progress, plan)
@@ -43,6 +43,11 @@ class Engine(AbstractContextManager["Engine", None]):
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    def take_notices(self) -> tuple[str, ...]:
+        """Those that the user has not been told yet."""
+        notices, self.notices = self.notices, ()
+        return notices
 
     def tokenize(self, pieces: tuple[str, ...]) -> list[int]:
         return self._running().call(Tokenize(pieces))
@@ -65,9 +70,11 @@ class Engine(AbstractContextManager["Engine", None]):
                         yield update
                 return
             except EngineMemoryError as error:
+                self._process.kill()  # Metal stays broken after a failure; the next request loads the model again
                 if error.of_ram or has_text:
                     raise
-                self._reload_smaller(error)
+                self._process.close()
+                self._start_or_shrink(unreported, self._smaller(self._with_fixed_context(), error))
 
     def kill_if_busy(self) -> None:
         """Shut down permanently if a request is running, without waiting for it. Any thread may call this."""
@@ -91,11 +98,14 @@ class Engine(AbstractContextManager["Engine", None]):
         """The plan, to be made smaller only in ways that a conversation under way survives."""
         return replace(self.plan, overrides=replace(self.plan.overrides, context=self.plan.layout.context))
 
-    def _reload_smaller(self, error: EngineMemoryError) -> None:
-        if not (smaller := after_failure(self._with_fixed_context(), of_ram=False)).fits:
+    def _smaller(self, plan: Plan, error: EngineMemoryError) -> Plan:
+        """The plan to try after this one has failed. Raises the error if there is none."""
+        gpu, smaller = plan.profile.gpu, after_failure(plan, of_ram=error.of_ram)
+        # In one pool, only a shorter context frees much. Moving the model to the CPU unasked would be a poor trade.
+        is_futile = self._has_loaded and gpu and gpu.unified and smaller.layout.gpu_layers < plan.layout.gpu_layers
+        if self._killed or is_futile or not smaller.fits:
             raise error
-        self._process.close()
-        self._start_or_shrink(unreported, smaller)
+        return smaller
 
     def _start_or_shrink(self, on_progress: OnProgress, plan: Plan) -> Loaded:
         first = self.plan
@@ -104,8 +114,8 @@ class Engine(AbstractContextManager["Engine", None]):
                 loaded = self._start(on_progress, plan)
                 break
             except EngineMemoryError as error:
-                if not (plan := after_failure(plan, of_ram=error.of_ram)).fits:
-                    raise
+                plan = self._smaller(plan, error)
+        self._has_loaded = True
         if plan.layout != first.layout:
             self.plan = plan
             self.notices += (

@@ -25,6 +25,7 @@ class InstrumentedEngine(AbstractContextManager["InstrumentedEngine", None]):
         plan, self.memory_left = plan_instrumented(read_shape(header), machine, context, ubatch)
         self.load = replace(load_request(header.path, plan), context=context, instrumented=True, warmup_tokens=0)
         self._on_progress = on_progress
+        self._is_unified = bool(machine.gpu and machine.gpu.unified)
         self._cached: list[AllLogits] = []  # the requests whose tokens the cache holds
         self._process = EngineProcess()
         try:
@@ -44,8 +45,8 @@ class InstrumentedEngine(AbstractContextManager["InstrumentedEngine", None]):
             try:
                 results: list[Result] = [self._process.call(step) for step in steps]
                 break
-            except EngineMemoryError:
-                if not self.load.device:
+            except EngineMemoryError as error:
+                if not self.load.gpu_layers or (error.of_ram and not self._is_unified):
                     raise
             self._offload_less()
             steps = [self.load] if isinstance(request, Load) else [self.load, *self._cached, request]
@@ -54,7 +55,8 @@ class InstrumentedEngine(AbstractContextManager["InstrumentedEngine", None]):
         return results[-1]
 
     def _offload_less(self) -> None:
-        layers = self.load.gpu_layers * 2 // 3
+        # In one pool, only the CPU can do with less: it need not hold all of the mapped file at once.
+        layers = 0 if self._is_unified else self.load.gpu_layers * 2 // 3
         device = self.load.device if layers else None
         self.load = replace(self.load, gpu_layers=layers, device=device, mmap=self.load.mmap or not layers)
         self._on_progress(Progress(f"Out of memory; going on with {counted(layers, 'layer')} on the GPU", 1, 1))

@@ -120,6 +120,13 @@ def _cuda_problem() -> str | None:
     missing = [name for name in ("cublas_v2.h", "nvml.h") if not (headers / name).exists()]
     if missing and (headers / "cuda_runtime.h").exists():
         return f"{headers} lacks {' and '.join(missing)}. Install the whole CUDA toolkit"
+    known = re.findall(r"compute_(\d+)", output(nvcc(), "--list-gpu-arch"))
+    wanted = re.findall(r"\d+", os.environ.get("CUDAARCHS") or cuda_architectures())
+    if known and (unknown := [number for number in wanted if number not in known]):
+        return (
+            f"CUDA {cuda_release()} does not know compute capability {int(unknown[0]) / 10}. "
+            "Install a release that does; 12.9 knows every GeForce from the 900 to the 5000 series"
+        )
     return None
 
 
@@ -131,7 +138,8 @@ def _vulkan_problem() -> str | None:
             f"{header} is of Vulkan's release {int(version[1])}, and llama.cpp needs {_LEAST_VULKAN_HEADER} or later. "
             "Install LunarG's Vulkan SDK and set VULKAN_SDK"
         )
-    found = {"glslc": shutil.which("glslc"), "Vulkan's header": header, "SPIR-V's header": spirv}
+    glslc = shutil.which("glslc") or shutil.which(Path(os.environ.get("VULKAN_SDK", "/usr"), "bin", "glslc"))
+    found = {"glslc": glslc, "Vulkan's header": header, "SPIR-V's header": spirv}
     missing = next((what for what, path in found.items() if not path), None)
     return missing and f"{missing} is missing. Install {_VULKAN_PACKAGES}"
 

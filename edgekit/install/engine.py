@@ -3,6 +3,7 @@
 import os
 import platform
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,15 @@ ENGINE = "llama-cpp-python"
 _BYTES_PER_COMPILER = 2**31
 _VARIANTS_CORE_MINUTES = 10
 _NO_AMX = "-mno-amx-tile -mno-amx-int8 -mno-amx-bf16"  # engine.cmake says why
+_TRY_WHEEL = """
+import ctypes, pathlib, sys, zipfile
+with zipfile.ZipFile(sys.argv[1]) as wheel:
+    wheel.extractall(sys.argv[2], [name for name in wheel.namelist() if name.startswith("llama_cpp/lib/")])
+try:
+    ctypes.CDLL(str(pathlib.Path(sys.argv[2], "llama_cpp/lib/libllama" + (".so", ".dylib")[sys.platform == "darwin"])))
+except OSError as error:
+    sys.exit(str(error))
+"""
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class Build:
         On Arm, the variants need a newer compiler than most systems have.
         """
         wanted = self.portable or self.backend in ("cuda", "vulkan")
-        return wanted and (platform.system(), platform.machine()) == ("Linux", "x86_64")
+        return wanted and (platform.system(), platform.machine()) == ("Linux", "x86_64") and _compiles_every_variant()
 
     def cmake_flags(self) -> list[str]:
         flags = [
@@ -95,7 +105,8 @@ def compile_wheel(pip: Pip, requirement: str, build: Build, folder: Path) -> Non
     kind = "a portable engine" if build.portable else "llama.cpp"
     title = f"Compiling {kind} for {build.backend}; this takes about {build.minutes()} minutes"
     arguments = ["wheel", "--no-deps", "--no-cache-dir", "--no-binary", ENGINE, "--wheel-dir", str(folder), requirement]
-    next_step = "Correct that, and try again. docs/install.md tells how to skip the compile."
+    others = "" if build.backend == "cpu" else ", or choose the cpu back end"
+    next_step = f"Correct that{others}. docs/install.md tells how to skip the compile."
     pip.run(title, arguments, next_step, build.variables())
 
 
@@ -103,21 +114,20 @@ def compile_and_install(pip: Pip, requirement: str, backend: str) -> None:
     """Replace the installed engine. It stays as it was if the build fails."""
     with TemporaryDirectory() as folder:
         compile_wheel(pip, requirement, Build(backend), Path(folder))
-        _install(pip, ["--no-index", "--find-links", folder], requirement, "Check the free disk space.")
+        _install(pip, next(Path(folder).glob("*.whl")))
 
 
 def install_prebuilt(pip: Pip, requirement: str, wheels: str) -> None:
     """Replace the installed engine with one from an index, a folder or a wheel's file."""
-    path = Path(wheels).expanduser()
     if "://" in wheels:
         place = ["--no-index", "--find-links", wheels] if wheels.endswith(".whl") else ["--index-url", wheels]
-    elif not path.exists():
-        raise RefusedError(f"{path} does not exist. Give an engine's wheel, a folder with one, or an index's URL.")
-    elif len(several := sorted(wheel.name for wheel in path.glob("llama_cpp_python-*.whl"))) > 1:
-        raise RefusedError(f"{path} has several engines: {', '.join(several)}. Give the file of one.")
     else:
-        place = ["--no-index", "--find-links", path.absolute().as_uri()]
-    _install(pip, place, requirement, f"Check that {wheels} has a wheel of {requirement} for this system.")
+        place = ["--no-index", "--find-links", _checked_place(Path(wheels).expanduser()).absolute().as_uri()]
+    with TemporaryDirectory() as folder:
+        download = ["download", "--no-deps", "--only-binary", ENGINE, "--dest", folder, *place, requirement]
+        next_step = f"Check that {wheels} has a wheel of {requirement} for this system."
+        pip.run("Fetching the engine", download, next_step, os.environ | {"PIP_FIND_LINKS": folder})
+        _install(pip, next(Path(folder).glob("*.whl")))
 
 
 def installed_backend(packages: Path) -> str | None:
@@ -132,9 +142,29 @@ def compile_jobs() -> int:
     return max(1, min(cores, memory // _BYTES_PER_COMPILER))
 
 
-def _install(pip: Pip, place: list[str], requirement: str, next_step: str) -> None:
-    replace = ["install", "--force-reinstall", "--no-deps", "--no-cache-dir", "--only-binary", ENGINE]
-    pip.run("Installing the engine", [*replace, *place, requirement], next_step)
+def _checked_place(path: Path) -> Path:
+    if not path.exists():
+        raise RefusedError(f"{path} does not exist. Give an engine's wheel, a folder with one, or an index's URL.")
+    alike = defaultdict(list)  # wheels that differ only in their build tag, which names the back end
+    for wheel in sorted(path.glob("llama_cpp_python-*.whl")):
+        alike[wheel.name.split("-")[1], wheel.name.split("-")[-1]].append(wheel.name)
+    if len(names := max(alike.values(), key=len, default=[])) > 1:
+        raise RefusedError(f"{path} has several engines: {', '.join(names)}. Give the file of one.")
+    return path
+
+
+def _install(pip: Pip, wheel: Path) -> None:
+    # A wheel's name does not say which glibc it needs.
+    next_step = "That engine does not start here, so nothing was changed. Compile one on this machine instead."
+    argv = [str(pip.python), "-I", "-c", _TRY_WHEEL, str(wheel), str(wheel.parent)]
+    pip.run_program("Checking that it starts", argv, next_step)
+    replace = ["install", "--force-reinstall", "--no-deps", "--no-index", str(wheel)]
+    pip.run("Installing the engine", replace, "Check the free disk space.")
+
+
+def _compiles_every_variant() -> bool:
+    """GCC does from release 11 on."""
+    return bool(backends.output(*backends.compiler(), "-mavxvnni", "-dM", "-E", "-x", "c++", os.devnull))
 
 
 def _has_amx() -> bool:

@@ -92,7 +92,7 @@ def check_logits(gpu: Gpu, threads: int) -> Check:
         try:
             error = agreement.logit_error(load, range(0, random_model.VOCABULARY, 7))
         except EngineError as failure:
-            return Check("GPU logits", "failed", f"A small model does not run on the GPU. {failure}", fix)
+            return Check("GPU logits", "failed", f"A small model does not run on the GPU. {failure}")
     if error > agreement.MAX_ERROR:
         return Check("GPU logits", "failed", f"They differ from the CPU's by {error:.0%}. {advice}", fix)
     return Check("GPU logits", "ok", f"within {error:.1%} of the CPU's, on a small random model")

@@ -6,7 +6,7 @@ from importlib.metadata import requires
 from pathlib import Path
 
 from edgekit.install import engine
-from edgekit.install.backends import detect_backend
+from edgekit.install.backends import BACKENDS, detect_backend
 from edgekit.install.pip import Pip
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
@@ -30,5 +30,7 @@ def install(backend: str | None, wheels: str | None, on_report: OnReport) -> str
     if wheels:
         engine.install_prebuilt(pip, requirement, wheels)
     else:
+        if not backend and (installed := engine.installed_backend(packages)) in BACKENDS.keys() - {"cpu"}:
+            backend = installed  # without its compiler, detection would trade a prebuilt GPU engine for the CPU's
         engine.compile_and_install(pip, requirement, backend or detect_backend(say))
     return engine.installed_backend(packages)

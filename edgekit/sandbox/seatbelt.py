@@ -2,8 +2,9 @@
 
 import os
 import re
+import socket
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
@@ -57,28 +58,36 @@ def build_profile(policy: SandboxPolicy, writable: Sequence[Path]) -> SeatbeltPr
     return SeatbeltProfile("\n".join([fixed, *lines]), parameters)
 
 
-def loopback_rules(netstat_output: str) -> str:
+def loopback_rules(in_use: Collection[int]) -> str:
     """Let a test reach its own server. Seatbelt has no network of its own, so the ports in use are closed one by one.
 
     If those are unknown, the loopback stays closed.
     """
-    if "Local Address" not in netstat_output:
-        return ""
-    in_use = sorted(set(map(int, _LISTENING.findall(netstat_output))))
-    return "\n".join(
-        [
-            '(allow network-bind network-inbound (local ip "localhost:*"))',
-            '(allow network-outbound (remote tcp "localhost:*"))',
-            *(f'(deny network-outbound (remote tcp "localhost:{port}"))' for port in in_use),
-        ]
-    )
+    rules = [
+        '(allow network-bind network-inbound (local tcp "localhost:*"))',
+        '(allow network-outbound (remote tcp "localhost:*"))',
+        *(f'(deny network-outbound (remote tcp "localhost:{port}"))' for port in sorted(in_use)),
+    ]
+    return "\n".join(rules) if in_use else ""
 
 
-def _netstat() -> str:
-    """psutil could list the ports only as root."""
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(_NETSTAT, capture_output=True, check=True, timeout=10, errors="replace").stdout
-    return ""
+def listening_ports() -> set[int]:
+    """The TCP ports with a server on them; empty if they cannot be listed. psutil could list them only as root."""
+    with suppress(OSError, subprocess.SubprocessError), socket.create_server(("127.0.0.1", 0)) as own:
+        listed = subprocess.run(_NETSTAT, capture_output=True, check=True, timeout=10, errors="replace").stdout
+        ports = set(map(int, _LISTENING.findall(listed)))
+        return ports if own.getsockname()[1] in ports else set()  # some releases of macOS list nothing
+    return set()
+
+
+def _warnings(root: Path) -> Iterator[str]:
+    if " " in str(root):
+        yield (
+            f"The project's copy is in {storage.home()}, and the space in that path breaks some builds. "
+            "Set EDGEKIT_HOME to a path without one."
+        )
+    if not listening_ports():
+        yield "netstat does not list this Mac's servers, so a test cannot start one of its own. Docker allows that."
 
 
 class Seatbelt(Sandbox):
@@ -90,11 +99,7 @@ class Seatbelt(Sandbox):
         super().__init__(copy, policy, lease, copy.resolve(), Temporary.on_host(lease))
         self._guard = fork_bomb_guard(policy.settings.limits)
         self._profile = build_profile(policy, [self.root, lease.host_tmp])
-        if " " in str(self.root):
-            self.warnings = [
-                f"The project's copy is in {storage.home()}, and the space in that path breaks some builds. "
-                "Set EDGEKIT_HOME to a path without one."
-            ]
+        self.warnings = list(_warnings(self.root))
         variables = {
             "PATH": ":".join([*policy.bin_folders(lease.host_tmp), _SYSTEM_PATH]),
             "PYTHONPATH": ":".join(policy.python_path(self.root)),
@@ -103,6 +108,7 @@ class Seatbelt(Sandbox):
             "DIRHELPER_USER_DIR_SUFFIX": lease.host_tmp.name,
             "xcrun_db": str(lease.host_tmp / "xcrun_db"),  # the user's own cache decides what runs outside
             "GIT_CONFIG_NOSYSTEM": "1",  # Homebrew's gitconfig is in a denied folder
+            "JAVA_TOOL_OPTIONS": "-Djava.net.preferIPv4Stack=true",  # `localhost` does not match ::ffff:127.0.0.1
             "OPENSSL_CONF": os.devnull,
         }
         variables |= policy.variables(lease.host_tmp)
@@ -122,7 +128,7 @@ class Seatbelt(Sandbox):
                 with suppress(OSError):
                     nofollow.write_link(self.root, name, os.fsencode(self._policy.repository / name))
         parameters = (f"-D{name}={path}" for name, path in self._profile.parameters.items())
-        confined = [str(PROGRAM), "-p", f"{self._profile.text}\n{loopback_rules(_netstat())}", *parameters]
+        confined = [str(PROGRAM), "-p", f"{self._profile.text}\n{loopback_rules(listening_ports())}", *parameters]
         try:
             argv = [*confined, "/usr/bin/env", *watchdog.argv(command, prelude=self._guard, keep_stdin=bool(pipes))]
             return run_process(argv, self._variables, self.root, watchdog, on_output, pipes=pipes)

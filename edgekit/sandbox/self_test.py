@@ -45,19 +45,20 @@ def needs(sandbox: Sandbox) -> Iterator[Outcome]:
 def guards(sandbox: Sandbox, project: Path) -> Iterator[Outcome]:
     """Try to reach a file in the real `project`, and a server on the host. Both are made for this, and harmless."""
 
-    def output_of(command: str) -> str:
-        return sandbox.run(command, _SECONDS, Event()).log
+    secret, file, ran = secrets.token_hex(8), project / "secret", secrets.token_hex(8)
 
-    secret, file = secrets.token_hex(8), project / "secret"
+    def attempt(name: str, command: str, harm: str) -> Outcome:
+        output = sandbox.run(f"({command}); echo {ran}", _SECONDS, Event()).log
+        if secret in output or file.read_text() != secret:
+            file.write_text(secret)
+            return Outcome(name, f"a command can {harm} them")
+        return Outcome(name, None if ran in output else "the command that tries it did not finish")
+
     file.write_text(secret)
-    was_read = secret in output_of(f"cat {shlex.quote(str(file))}")
-    output_of(f"echo >> {shlex.quote(str(file))}")
-    was_written = file.read_text() != secret
-    yield Outcome("your files", "a command can read or write them" if was_read or was_written else None)
+    yield attempt("your files", f"cat {shlex.quote(str(file))}; echo >> {shlex.quote(str(file))}", "read or write")
     with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        reached = secret in output_of(f"exec 3<>/dev/tcp/127.0.0.1/{port} && echo {secret}")
-    yield Outcome("your servers", "a command can connect to them" if reached else None)
+        connect = f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]} && echo {secret}"
+        yield attempt("your servers", connect, "connect to")
 
 
 def _python(code: str) -> str:

@@ -1,6 +1,6 @@
 """Check, plan and load a session's model, and its explorer's if that is another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,7 +45,15 @@ class LoadedModels:
     backend: Backend
     explorer: Backend  # the same one, unless another model explores
     close: Callable[[], None] = lambda: None
-    later_warnings: Callable[[], Sequence[str]] = tuple  # what has happened to the plan since the load
+    engines: tuple[Engine, ...] = ()  # the main one first
+
+    @property
+    def plan(self) -> Plan:
+        """The one in use, which shrinks if memory runs out."""
+        return self.engines[0].plan if self.engines else self.plans.plan
+
+    def take_notices(self) -> list[str]:
+        return [notice for engine in self.engines for notice in engine.take_notices()]
 
     def interrupt(self) -> None:
         self.backend.interrupt()
@@ -53,7 +61,7 @@ class LoadedModels:
 
     def smaller_plan(self, failure: Exception) -> Plan | None:
         """What to offer after the engine has failed. It may override the context and offload that the user set."""
-        plan = self.plans.plan
+        plan = self.plan
         free = replace(plan, overrides=replace(plan.overrides, context=None, gpu_layers=None, ubatch=None))
         smaller = after_failure(free, of_ram=isinstance(failure, OutOfMemoryError) and failure.of_ram)
         return smaller if smaller.fits and smaller.layout != plan.layout else None
@@ -91,10 +99,11 @@ class LocalLoader:
             main = searcher = start(plans.header, plans.plan, state)
             if plans.explorer_header and plans.explorer_plan:
                 searcher = start(plans.explorer_header, plans.explorer_plan, None)
-            warnings = [*plans.plan.warnings, *plans.plan.notes, *main.engine.notices, *main.warnings]
+            in_use = tuple(dict.fromkeys((main.engine, searcher.engine)))
+            models = LoadedModels(replace(plans, plan=main.engine.plan), main, searcher, engines=in_use)
+            warnings = [*plans.plan.warnings, *plans.plan.notes, *models.take_notices(), *main.warnings]
             if searcher is not main:
                 warnings += searcher.warnings
             for warning in warnings:
                 on_report(progress.Warning(warning))
-            loaded, told = replace(plans, plan=main.engine.plan), len(main.engine.notices)
-            return LoadedModels(loaded, main, searcher, engines.pop_all().close, lambda: main.engine.notices[told:])
+            return replace(models, close=engines.pop_all().close)

@@ -95,7 +95,7 @@ class Session:
 
     @property
     def plan(self) -> Plan:
-        return self.models.plans.plan
+        return self.models.plan
 
     @property
     def history(self) -> History:
@@ -143,7 +143,7 @@ class Session:
         yield start
         self._is_working = not only_answer
         for event in self.environment.missing.with_notices(run_task.run(task, start.strategy, is_pending=is_pending)):
-            self.environment.warn_once(*self.models.later_warnings())
+            self.environment.warn_once(*self.models.take_notices())
             if isinstance(event, events.Changes):
                 self._is_working = False
             yield event

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 import msgspec
 
@@ -24,7 +25,7 @@ from edgekit.engine import agreement
 from edgekit.engine.load_request import load_request
 from edgekit.engine.machine import this_machine
 from edgekit.engine.memory_probe import MemoryProbe
-from edgekit.engine.process import EngineError
+from edgekit.engine.process import EngineError, EngineProcess
 from edgekit.model import random_model
 from edgekit.model.header import read_header
 from edgekit.profiles import measurements
@@ -62,7 +63,8 @@ sys.stdin.read()
 @contextmanager
 def leaving(gpu, free_bytes):
     """This machine with only so much of its GPU free. Memory that it shares with the system is not really held."""
-    argv = [sys.executable, "-c", HOLD, gpu.device, str(gpu.memory_bytes if gpu.unified else free_bytes)]
+    is_shared = gpu.unified or "llvmpipe" in gpu.name
+    argv = [sys.executable, "-c", HOLD, gpu.device, str(2**62 if is_shared else free_bytes)]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as holder:
         assert b"held\n" in iter(holder.stdout.readline, b""), "The GPU's memory could not be held back."
         machine = this_machine()
@@ -89,8 +91,8 @@ def check_memory(path, name, machine, context):
     result |= {"estimated": asdict(estimate.device), "driver_bytes": gpu.driver_bytes}
     if not (plan.fits and layout.gpu_layers):
         row(name, f"{gpu.memory_bytes / MIB:,.0f}", "nothing fits", "", "", "")
-        return result | {"passed": True}, None
-    depths = (0, layout.context - 2 * layout.ubatch) if plan.fully_offloaded else (0,)
+        return result | {"passed": None}, None
+    depths = (0, layout.context - 2 * layout.ubatch)
     workload = Workload(depths, layout.ubatch, 32, 1).within(layout.context)
     try:
         run = BenchJob(name, path, plan, workload).run(unreported)
@@ -102,6 +104,18 @@ def check_memory(path, name, machine, context):
     sizes = [f"{size / MIB:,.0f}" for size in (gpu.memory_bytes, plan.device.total, peak)]
     row(name, sizes[0], plan.summary, *sizes[1:], "ok" if passed else "FAILED")
     return result | {"peak_bytes": peak, "passed": passed}, run
+
+
+def check_speed(path, name, program, turns):
+    """One program after the other, since a small GPU has no room for both."""
+    load = load_request(path, plan_here(read_header(path), Overrides(context=4096)))
+    for phase, tokens in {"prefill": 512, "decode": 128}.items():
+        theirs = median(speed.theirs(program, load, phase, tokens, turns, 1))
+        with EngineProcess() as process:
+            process.call(load)
+            ours = median([speed.ours(process, phase, tokens) for _ in range(1 + turns)][1:])
+        row(name, phase, f"{ours:.4g}", f"{theirs:.4g}", f"{ours / theirs:.3f}")
+        yield {"model": name, "phase": phase, "edgekit": ours, "llama_bench": theirs}
 
 
 def run_checks(options, folder, report, runs):
@@ -128,9 +142,9 @@ def run_checks(options, folder, report, runs):
 
     if options.turns:
         program = options.llama_bench or peer.tool("bench")
-        row("Model", "Phase", "edgekit, tokens/s", "llama-bench", "Median ratio (quartiles)")
+        row("Model", "Phase", "edgekit, tokens/s", "llama-bench", "Ratio")
         for path, name in models.items():
-            report["speed"] += [one | {"model": name} for one in speed.compare(path, program, options.turns)]
+            report["speed"] += check_speed(path, name, program, options.turns)
 
 
 def main():
@@ -156,7 +170,7 @@ def main():
             content = {"version": measurements.VERSION, "measurements": msgspec.to_builtins(runs), "gpu_check": report}
             options.output.write_text(json.dumps(content, indent=1), "utf-8")
             print(f"Wrote {options.output}")
-    sys.exit(not all(result["passed"] for result in (*report["logits"], *report["memory"])))
+    sys.exit(not runs or any(result["passed"] is False for result in (*report["logits"], *report["memory"])))
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def theirs(program, load, phase, tokens, repeats, turns):
                 yield median(json.loads(line)["samples_ts"][1:])
             finally:
                 process.send_signal(signal.SIGCONT)
-    assert process.returncode == 0
+    assert process.returncode == 0, f"llama-bench failed: {' '.join(words)}"
 
 
 def ours(process, phase, tokens):
@@ -62,8 +62,7 @@ def ours(process, phase, tokens):
     return turn.tokens_decoded / turn.decode_seconds
 
 
-def compare(path, program, turns, phases=PHASES):
-    results = []
+def compare(path, program, turns, phases):
     load = load_request(path, plan_here(read_header(path), Overrides(context=4096)))
     repeats, sizes = (5, {"prefill": 512, "decode": 128}) if load.device else (1, {"decode": 8, "prefill": 32})
     with EngineProcess() as process:
@@ -78,8 +77,6 @@ def compare(path, program, turns, phases=PHASES):
             ratios = [mine[turn] / geometric_mean(peers[turn : turn + 2]) for turn in range(turns)]
             low, ratio, high = quantiles(ratios)
             row(path.stem, phase, f"{median(mine):.4g}", f"{median(peers):.4g}", f"{ratio:.3f} ({low:.2f}-{high:.2f})")
-            results.append({"phase": phase, "edgekit": median(mine), "llama_bench": median(peers), "ratio": ratio})
-    return results
 
 
 def main():

@@ -5,6 +5,8 @@ import signal
 import pytest
 
 from edgekit.engine.crash import EngineMemoryError, exit_error
+from edgekit.engine.native import log
+from edgekit.system.errors import OutOfMemoryError
 
 VULKAN = "terminate called after throwing an instance of 'vk::{}'\n  what():  vk::Device::allocateMemory: {}"
 
@@ -38,3 +40,19 @@ def test_running_out_of_memory_is_not_blamed_on_the_file(output, of_ram):
 def test_another_crash_does_not_lead_to_a_smaller_plan(output, advice):
     error = exit_error(-signal.SIGABRT, output)
     assert (isinstance(error, EngineMemoryError), advice in str(error)) == (False, True)
+
+
+def test_a_build_for_another_gpu_is_named_with_cudas_own_words():
+    output = "CUDA error: no kernel image is available for execution on the device\nggml-cuda.cu:115: CUDA error"
+    assert "no kernel image" in (message := str(exit_error(-signal.SIGABRT, output)))
+    assert "edgekit engine install cuda" in message
+
+
+def test_a_batch_that_metal_only_logged_as_failed_is_an_error():
+    log.clear_errors()
+    log.check_command_buffers()
+    log._record(log._ERROR, b"ggml_metal_synchronize: error: command buffer 0 failed with status 5\n", None)
+    log._record(log._ERROR, b"error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)", None)
+    with pytest.raises(OutOfMemoryError) as failure:
+        log.check_command_buffers()
+    assert not failure.value.of_ram

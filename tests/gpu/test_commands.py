@@ -38,9 +38,7 @@ def test_a_task_is_solved_with_layers_on_the_gpu(fixing_parrot, repository, opti
     assert run_task(fixing_parrot, repository, "--ctx", 8192, *options)[0]["gpu_layers"] == layers
 
 
-def test_a_failed_allocation_ends_in_a_smaller_plan_and_a_finished_task(
-    vulkan, fixing_parrot, repository, monkeypatch
-):
+def test_a_failed_allocation_ends_in_a_smaller_plan_and_a_finished_task(vulkan, fixing_parrot, repository, monkeypatch):
     first = json.loads(edgekit("plan", fixing_parrot, "--json").stdout)
     monkeypatch.setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", str(48 * MIB))
     plan, output = run_task(fixing_parrot, repository)

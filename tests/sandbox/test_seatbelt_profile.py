@@ -1,11 +1,13 @@
 """The profile's text, read as Seatbelt is documented to: the last rule that matches decides."""
 
 import re
+import socket
 from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
+from edgekit.sandbox import seatbelt
 from edgekit.sandbox.policy import SandboxPolicy
 from edgekit.sandbox.seatbelt import build_profile, loopback_rules
 from edgekit.sandbox.settings import SandboxSettings
@@ -33,7 +35,7 @@ tcp4       0      0  127.0.0.1.11434        *.*                    LISTEN
 tcp6       0      0  ::1.5432               *.*                    LISTEN
 tcp46      0      0  *.8080                 *.*                    LISTEN
 """
-TEXT = f"{PROFILE.text}\n{loopback_rules(NETSTAT)}"
+TEXT = f"{PROFILE.text}\n{loopback_rules({11434, 5432, 8080})}"
 
 
 def rules():
@@ -122,7 +124,14 @@ def test_what_common_tools_need_is_open():
 def test_a_test_reaches_its_own_server_but_none_of_the_users():
     places = [f"localhost:{port}" for port in (11434, 5432, 8080, 50123)] + ["example.com:443", "/var/run/docker.sock"]
     assert [place for place in places if allows("network-outbound", place)] == ["localhost:50123"]
-    assert loopback_rules("") == ""  # netstat failed
+    assert loopback_rules(set()) == ""
+
+
+@pytest.mark.parametrize(("own_port", "expected"), [(8080, {11434, 5432, 8080}), (9999, set())])
+def test_netstat_is_believed_only_if_it_lists_a_server_of_our_own(monkeypatch, own_port, expected):
+    monkeypatch.setattr(seatbelt, "_NETSTAT", ("printf", "%s", NETSTAT))
+    monkeypatch.setattr(socket.socket, "getsockname", lambda _socket: ("127.0.0.1", own_port))
+    assert seatbelt.listening_ports() == expected
 
 
 @pytest.mark.parametrize("used_before", [False, True])

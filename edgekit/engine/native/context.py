@@ -81,7 +81,7 @@ class Context:
         del self.tokens[:]
 
     def warm_up(self, tokens: int) -> None:
-        """Run a batch, a draft and one token: they use different kernels, and Metal reports a failure a call late."""
+        """Run a batch, a draft and one token, since each uses kernels of its own."""
         self.clear()
         for count in (min(tokens, self.ubatch, self.size // 2), self.max_outputs, 1):
             self.evaluate([0] * count, outputs=count if count == self.max_outputs else 1)
@@ -140,14 +140,17 @@ class Context:
 
     def wait(self) -> None:
         llama_cpp.llama_synchronize(self.handle)
+        log.check_command_buffers()
 
     def logits(self, before_last: int = 0) -> NDArray[np.float32]:
         """The logits after the last token, or after an earlier output; valid until the next evaluation."""
+        self.wait()
         return _floats(llama_cpp.llama_get_logits_ith(self.handle, -1 - before_last), self.model.vocabulary_size)
 
     def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Evaluate, and return the logits after each token; valid until the next evaluation."""
         self.evaluate(tokens)
+        self.wait()
         logits = _floats(llama_cpp.llama_get_logits(self.handle), len(tokens) * self.model.vocabulary_size)
         return check_finite(logits.reshape(len(tokens), -1))
 
@@ -159,5 +162,8 @@ def _floats(pointer: Any, count: int) -> NDArray[np.float32]:
 
 def check_finite(logits: NDArray[np.float32]) -> NDArray[np.float32]:
     if not np.isfinite(logits).all():
-        raise EdgekitError("The model computes NaN or infinite scores: its weights are damaged. Get them again.")
+        raise EdgekitError(
+            "The model computes NaN or infinite scores. Its weights may be damaged: get them again. "
+            "On a GPU, also run `edgekit doctor`."
+        )
     return logits

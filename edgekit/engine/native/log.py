@@ -46,6 +46,12 @@ def listening(listener: Callable[[str], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
+def check_command_buffers() -> None:
+    """Metal only logs that a batch failed, and leaves stale results. The next call would be the first to fail."""
+    if any("command buffer" in error for error in _errors):
+        raise failure("run the model", "Try a smaller --ctx or --ubatch.")
+
+
 def failure(action: str, next_step: str) -> EdgekitError:
     """The exception for a failed call, quoting the first error that llama.cpp logged."""
     cause = _errors[0].rstrip(".") if _errors else "no reason given"
