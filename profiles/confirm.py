@@ -9,8 +9,9 @@ from edgekit.model.shape import ModelShape
 from edgekit.profiles import measurements
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
-from edgekit.profiles.planner import USEFUL_CONTEXT, plan_shape, replan
+from edgekit.profiles.planner import USEFUL_CONTEXT, after_failure, plan_shape, replan
 from edgekit.profiles.profile import Profile
+from edgekit.system.errors import OutOfMemoryError
 
 _MAX_CORRECTIONS = 8
 
@@ -32,7 +33,7 @@ def confirm(probe: EngineProbe, path: Path, plan: Plan) -> Plan:
     """The plan with the engine's own figures; a smaller one if they show that it would not fit."""
     first = plan
     for _ in range(_MAX_CORRECTIONS):
-        measured = probe.measure(path, plan)
+        plan, measured = _measure_or_shrink(probe, path, plan)
         if measured.fits or not plan.fits:
             break
         over_ram = max(0, measured.ram_bytes - plan.profile.host_bytes)
@@ -42,6 +43,17 @@ def confirm(probe: EngineProbe, path: Path, plan: Plan) -> Plan:
         return measured
     note = f"The engine needs more than was estimated for the first plan ({first.summary}), so this one is smaller."
     return replace(measured, notes=(*first.notes, note))
+
+
+def _measure_or_shrink(probe: EngineProbe, path: Path, plan: Plan) -> tuple[Plan, Plan]:
+    """A plan that the engine can size, and the same as measured. Some GPUs limit the size of a single tensor."""
+    while True:
+        try:
+            return plan, probe.measure(path, plan)
+        except OutOfMemoryError as error:
+            if not (smaller := after_failure(plan, of_ram=error.of_ram)).fits:
+                raise
+            plan = replace(smaller, profile=plan.profile)
 
 
 def plan_here(probe: EngineProbe, header: Header, overrides: Overrides, reserve: int = 0) -> Plan:

@@ -74,7 +74,8 @@ def after_failure(plan: Plan, *, of_ram: bool) -> Plan:
     """What to try when a load has run out of RAM, or else of the GPU's memory. It may not fit."""
     gpu = plan.profile.gpu
     if plan.layout.gpu_layers and gpu and not (of_ram or gpu.unified):
-        return replan(plan, gpu_bytes=round(_SHRINK * plan.device.total))
+        buffers = plan.device.total - plan.device.overhead  # a fifth of the driver's share may be all of a small model
+        return replan(plan, gpu_bytes=max(1, round(_SHRINK * buffers)))
     # The last attempt is the smallest plan there is.
     spare = plan.ram_bytes - replan(plan, host_bytes=plan.ram_bytes).ram_bytes
     return replan(plan, host_bytes=max(1, min(spare, round(_SHRINK * plan.ram_bytes))))

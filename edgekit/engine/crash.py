@@ -10,6 +10,7 @@ _GPU_MEMORY = re.compile(
     r" error: out of memory|cudaMalloc failed"
     r"|the resource allocation failed|CUBLAS_STATUS_ALLOC_FAILED|cublasCreate"
     r"|ErrorOutOfDeviceMemory|ggml_vulkan: Device memory allocation of size|exceeds device buffer size limit"
+    r"|tensor \(cache_.*Vulkan.*cannot run the operation"  # one layer's cache is over the device's limit for a buffer
     r"|ErrorOutOfMemory|failed to allocate Metal buffer"
 )
 _RAM = re.compile(r"ErrorOutOfHostMemory|bad_alloc")

@@ -39,6 +39,8 @@ class MemoryProbe(AbstractContextManager["MemoryProbe", None]):
 
     def dry_load(self, load: Load) -> Buffers:
         if load not in self._measured:
+            if not self._process.alive:  # the last plan was too large even to be sized
+                vars(self).pop("_process").close()
             self._measured[load] = self._process.call(DryLoad(load))
         return self._measured[load]
 

@@ -60,10 +60,14 @@ sys.stdin.read()
 """
 
 
+def is_software(gpu):
+    return "llvmpipe" in gpu.name
+
+
 @contextmanager
 def leaving(gpu, free_bytes):
     """This machine with only so much of its GPU free. Memory that it shares with the system is not really held."""
-    is_shared = gpu.unified or "llvmpipe" in gpu.name
+    is_shared = gpu.unified or is_software(gpu)
     argv = [sys.executable, "-c", HOLD, gpu.device, str(2**62 if is_shared else free_bytes)]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as holder:
         assert b"held\n" in iter(holder.stdout.readline, b""), "The GPU's memory could not be held back."
@@ -92,7 +96,7 @@ def check_memory(path, name, machine, context):
     if not (plan.fits and layout.gpu_layers):
         row(name, f"{gpu.memory_bytes / MIB:,.0f}", "nothing fits", "", "", "")
         return result | {"passed": None}, None
-    depths = (0, layout.context - 2 * layout.ubatch)
+    depths = tuple(sorted({0, max(0, layout.context - 2 * layout.ubatch)}))
     workload = Workload(depths, layout.ubatch, 32, 1).within(layout.context)
     try:
         run = BenchJob(name, path, plan, workload).run(unreported)
@@ -100,9 +104,9 @@ def check_memory(path, name, machine, context):
         row(name, f"{gpu.memory_bytes / MIB:,.0f}", plan.summary, "", "", f"FAILED: {error}")
         return result | {"passed": False, "error": str(error).replace(str(path), name)}, None
     peak = run.gpu_bytes + gpu.driver_bytes
-    passed = peak <= plan.device.total
+    passed = None if is_software(gpu) else peak <= plan.device.total  # its figure is the whole system's
     sizes = [f"{size / MIB:,.0f}" for size in (gpu.memory_bytes, plan.device.total, peak)]
-    row(name, sizes[0], plan.summary, *sizes[1:], "ok" if passed else "FAILED")
+    row(name, sizes[0], plan.summary, *sizes[1:], {True: "ok", False: "FAILED", None: "not comparable"}[passed])
     return result | {"peak_bytes": peak, "passed": passed}, run
 
 

@@ -19,6 +19,7 @@ VULKAN = "terminate called after throwing an instance of 'vk::{}'\n  what():  vk
         ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED", False),
         ("ggml_vulkan: Device memory allocation of size 536870912 failed.", False),
         (VULKAN.format("OutOfDeviceMemoryError", "ErrorOutOfDeviceMemory"), False),
+        ("pre-allocated tensor (cache_k_l1 (view)) in a buffer (Vulkan0) that cannot run the operation", False),
         ("error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)", False),
         (VULKAN.format("OutOfHostMemoryError", "ErrorOutOfHostMemory"), True),
         ("terminate called after throwing an instance of 'std::bad_alloc'", True),

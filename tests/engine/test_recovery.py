@@ -55,7 +55,7 @@ def test_a_prompt_is_read_again_with_less_on_the_gpu_and_the_same_context(proces
     first, process.answers = running.plan, [[GPU_IS_FULL]]
     assert list(running.generate(REQUEST, Event())) == ["done"]
     assert running.plan.layout.context == first.layout.context
-    assert running.plan.device.total <= 0.8 * first.device.total
+    assert running.plan.device.total <= 0.82 * first.device.total
     assert (len(running.take_notices()), running.take_notices()) == (1, ())
 
 

@@ -81,6 +81,15 @@ def test_compute_buffers_are_estimated_well_without_asking_the_engine(machine, p
             assert size - ROUNDING <= planned <= (size + 140 * MIB if left_in_ram else 1.03 * size), plan.layout
 
 
+def test_a_cache_over_the_devices_limit_for_one_tensor_is_made_smaller(machine, vulkan, twins, monkeypatch):
+    monkeypatch.setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", str(100 * MIB))
+    shape = read_shape(read_header(twins["frognano"]))
+    with MemoryProbe() as probe:
+        plan = confirm(probe, twins["frognano"], plan_shape(shape, machine, Overrides()))
+    assert (plan.fits, plan.fully_offloaded) == (True, True)
+    assert 50 * MIB < plan.device.kv / 16 <= 100 * MIB  # keys and values of eight layers
+
+
 def test_vulkans_scratch_for_a_quantized_cache_is_in_the_plan(machine, vulkan, tmp_path, monkeypatch):
     """It grows as the context fills, and llama.cpp's own figures leave it out."""
     write_twin(path := tmp_path / "a.gguf", Shape("qwen3", 1, 256, 256, 8, 8, 128, 512), *SIZES["q4"], None)

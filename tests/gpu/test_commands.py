@@ -29,7 +29,8 @@ from tests.support import PROJECT, edgekit, json_lines
 def run_task(model, repository, *options):
     done = edgekit("run", "Fix it.", "--model", model, "--repo", repository, "--json", *options)
     events = json_lines(done)
-    assert (done.returncode, events[-2]["tests"]["outcome"]) == (0, "passed"), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert events[-2]["tests"]["outcome"] == "passed"
     return next(event["plan"] for event in events if "plan" in event), done.stdout + done.stderr
 
 
