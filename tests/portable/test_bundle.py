@@ -8,14 +8,23 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from edgekit.engine.agreement import MAX_ERROR, relative_error, some_logits
+from edgekit.engine.protocol import Load
+from edgekit.model.random_model import write_random_model
 from tests.engine.test_libraries import plant_markers
 from tests.inprocess import call
 from tests.support import NO_DOCKER, PROJECT
 from tests.test_offline import UNPLUGGED
 
 RUN = ("run", "Fix it.", "--ctx", "8192", "--test", "python -m unittest", "--json")
+LOGITS = """
+import numpy, pathlib, sys
+from edgekit.engine import agreement, protocol
+numpy.save(sys.argv[2], agreement.some_logits(protocol.Load(pathlib.Path(sys.argv[1]), 256, 1, 8), range(12)))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +69,16 @@ def test_it_takes_the_best_variant_and_no_library_of_the_project(laptop, reposit
     assert (repository / "loaded").exists()  # as it would with the binding alone
 
 
-def test_it_solves_a_task_on_a_processor_without_avx(laptop):
+def test_it_computes_the_same_on_a_processor_without_avx(laptop, tmp_path):
+    """A whole task would take too long under emulation."""
+    write_random_model(model := tmp_path / "random.gguf")
     python = laptop.environment / "bin/python"
     real = python.resolve()
     python.unlink()  # so that the engine's process is emulated too
     python.write_text(f'#!/bin/sh\nexec qemu-x86_64 -cpu Nehalem -0 "$0" {shlex.quote(str(real))} "$@"\n')
     python.chmod(0o755)
     assert '"cpu_variant": "sse42"' in laptop(python, "-m", "edgekit.engine.native.devices")
-    assert outcome_of(laptop(python, "-m", "edgekit", *RUN)) == "passed"
+    laptop(python, "-c", LOGITS, model, tmp_path / "logits.npy")
+    expected = some_logits(Load(model, 256, 1, 8), range(12))
+    assert relative_error(np.load(tmp_path / "logits.npy"), expected) < MAX_ERROR
+    assert "checked with the engine" in laptop(python, "-m", "edgekit", "plan", model, "--check")
