@@ -24,7 +24,7 @@ _WANTED = (
     *("include/", "ggml/include/", "common/", "vendor/", "conversion/", "gguf-py/", "convert_hf_to_gguf.py"),
     *("tools/imatrix/", "tools/quantize/", "tools/perplexity/", "tools/llama-bench/"),
     *("models/templates/", "models/ggml-vocab-qwen35"),
-    *("docs/build.md", "src/llama-ext.h", "ggml/CMakeLists.txt"),
+    *("docs/build.md", "src/llama-arch.h", "src/llama-ext.h", "ggml/CMakeLists.txt"),
 )
 _one_at_a_time = FileLock(_CACHE.with_suffix(".lock"))  # tests run in several processes
 

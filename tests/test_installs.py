@@ -67,6 +67,9 @@ def test_an_install_runs_the_agent(tool, way, requirements, tmp_path, fixing_par
     variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PIP_CONSTRAINT")}
     variables |= dict.fromkeys(("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"), str(tmp_path / "bin"))
     variables |= {"UV_TOOL_DIR": str(tmp_path / "venvs"), "PIPX_HOME": str(tmp_path), "PIPX_DEFAULT_BACKEND": "pip"}
+    variables["PIPX_SHARED_LIBS"] = str(shared := requirements["dependencies"].with_name("shared"))
+    if tool == "pipx" and not shared.exists():  # its own pip comes from the index
+        run(sys.executable, "-m", "pipx", "upgrade-shared", env=variables)
     variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(requirements["dependencies"]), "PIP_NO_COMPILE": "0"}
     variables["UV_CACHE_DIR"] = str(requirements["dependencies"].with_name("cache"))
     offline = ("--no-index", "--find-links", requirements["dependencies"])

@@ -137,6 +137,8 @@ def test_no_command_but_a_download_opens_an_internet_socket(tmp_path, fixing_par
         assert any(f"htons({port})" in line for line in internet_calls("pull", "{}", variables))  # the watcher sees
         requests.clear()
         found = {name: internet_calls(name, rest, variables) for name, rest in OFFLINE.items()}
+    # To prove the sandbox, doctor starts servers of its own on the loopback.
+    assert {*re.findall(r'"([\d.:a-f]{3,})"', "".join(found.pop("doctor")))} - {"::1"} == {"127.0.0.1"}
     assert (requests, {name: calls for name, calls in found.items() if calls}) == ([], {})
 
 

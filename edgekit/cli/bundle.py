@@ -105,8 +105,12 @@ def install(file: Path, prefix: Path | None, no_wheels: bool, no_docker: bool, a
     type=click.Choice(["cpu", "cuda", "vulkan", "metal"], case_sensitive=False),
     help="The laptop's back end; else metal on Apple Silicon, and cpu elsewhere.",
 )
-# Still accepted, though a portable engine now suits every processor.
-@click.option("--cpu", type=click.Choice(["avx2", "sse4"], case_sensitive=False), hidden=True, expose_value=False)
+@click.option(
+    "--cpu",
+    type=click.Choice(["avx2", "sse4"], case_sensitive=False),
+    expose_value=False,
+    help="Not needed: the engine suits every x86 processor.",
+)
 @click.option(
     "--python", "pythons", multiple=True, metavar="3.N", help="The laptop's Python; else this one. May be repeated."
 )

@@ -110,6 +110,7 @@ def doctor(as_json: bool) -> None:
 
 
 @click.group()
+@options.text_only
 def engine() -> None:
     """Change the engine's back end."""
 

@@ -23,6 +23,7 @@ from edgekit.model.shape import MODELLED_ARCHITECTURES
 from edgekit.profiles import detect, measurements
 from edgekit.profiles.host import Host, read_host
 from edgekit.profiles.profile import Gpu
+from edgekit.sandbox.interpreter import own_environment
 from edgekit.sandbox.policy import SandboxPolicy
 from edgekit.sandbox.probe import probe_sandboxes, run_self_test
 from edgekit.sandbox.settings import read_settings
@@ -137,7 +138,7 @@ def _check_sandbox() -> list[Check]:
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder).resolve()
         try:
-            policy = SandboxPolicy.for_repository(project, read_settings(project))
+            policy = SandboxPolicy.for_repository(project, read_settings(project), own_environment())
         except RefusedError as error:
             return [Check("sandbox", "failed", str(error))]
         for name, failure in probe_sandboxes(policy):

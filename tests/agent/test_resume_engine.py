@@ -121,7 +121,7 @@ def test_the_cap_takes_states_then_copies_then_logs_and_never_a_patch(open_sessi
     def left_under(limit):
         monkeypatch.setenv("EDGEKIT_STATE_LIMIT", f"{limit}b")
         quota.trim()
-        return sorted(path.name for path in home.glob("sessions/*/*") if path != earlier.undo)
+        return sorted(path.name for path in home.glob("sessions/*/*") if path.name not in ("undo", "bases", "prefix"))
 
     states = sum(path.stat().st_size for path in home.rglob("*.state"))
     assert left_under(quota.used_bytes()).count("engine.state") == 2

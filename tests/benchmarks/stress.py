@@ -24,9 +24,9 @@ CHANGES = {name: content + b"agent\n" for name, content in list(START.items())[:
 CHANGES |= {"file/inner": b"1", "gone": Link("in"), "new/deep/x": b"x", "in/1/1": None, "moved": START["in/1/1"]}
 
 
-def start(*words):
+def start(*words, stderr=subprocess.DEVNULL):
     argv = [sys.executable, "-m", "edgekit", *words]
-    return subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+    return subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=stderr, start_new_session=True)
 
 
 def kills(scratch, count, chance):
@@ -41,11 +41,14 @@ def kills(scratch, count, chance):
     while seen["kills"] < count:
         forwards, is_early = ["apply", "redo"] if StepStack(folder.redo).top() else ["apply"], chance.random() < 0.5
         at_first = progress()
-        with start("undo" if read(project) == after else chance.choice(forwards), folder.name) as process:
+        verb = "undo" if read(project) == after else chance.choice(forwards)
+        with (scratch / "stderr").open("wb") as stderr, start(verb, folder.name, stderr=stderr) as process:
             while process.poll() is None and progress() == at_first:
                 time.sleep(0.001)
             time.sleep(chance.uniform(0, seconds if is_early else seconds / 4))
             process.kill()
+        if process.returncode > 0:
+            print(f"{verb} failed after {seen['kills']} kills: {(scratch / 'stderr').read_text()}", flush=True)
         was_in_journal = bool(folder.unfinished_apply)
         seconds *= 1.01 if was_in_journal else 0.9  # so that the kills keep covering the whole of it
         files = {name: value for name, value in read(project).items() if ".edgekit-" not in name}

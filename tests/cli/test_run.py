@@ -53,7 +53,8 @@ def test_apply_changes_the_files_and_leaves_no_patch_or_copy(fixing_parrot, repo
         assert shown in done.stdout
     assert "No sandbox" in done.stderr
     assert sample_passes(repository)
-    assert {path.name for path in home.glob("sessions/*/*")} == {"session.jsonl", "engine.state", "undo"}
+    left = {path.name for path in home.glob("sessions/*/*")}
+    assert left == {"session.jsonl", "engine.state", "prefix", "undo", "bases"}
 
 
 def test_unfinished_work_is_saved_but_not_applied(scripted_model, repository):
