@@ -58,10 +58,10 @@ async def test_after_a_crash_the_task_goes_on_with_a_smaller_plan(start, speaker
 
 
 async def test_a_failed_allocation_at_the_start_offers_to_drop_the_users_context(start, writing_parrot, monkeypatch):
-    def start_unless_long(engine, on_progress, usual=Engine._start):
-        if engine.plan.layout.context > 100_000:
+    def start_unless_long(engine, on_progress, plan, usual=Engine._start):
+        if plan.layout.context > 100_000:
             raise EngineMemoryError("The cache could not be allocated.", of_ram=True)
-        return usual(engine, on_progress)
+        return usual(engine, on_progress, plan)
 
     monkeypatch.setattr(Engine, "_start", start_unless_long)
     async with start(writing_parrot, context=131_072) as user:
