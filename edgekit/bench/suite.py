@@ -7,8 +7,8 @@ from dataclasses import replace
 from edgekit.bench.cases import BenchJob, BenchOptions, Case, job_for
 from edgekit.bench.rows import Row, rows_for
 from edgekit.bench.tune import Tuner
+from edgekit.engine.crash import EngineError
 from edgekit.engine.memory_probe import MemoryProbe
-from edgekit.engine.process import EngineError
 from edgekit.model.resolved import ResolvedModel
 from edgekit.profiles import library, measurements
 from edgekit.profiles.confirm import confirm

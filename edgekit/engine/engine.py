@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
+from edgekit.engine.crash import EngineError, EngineMemoryError
 from edgekit.engine.load_request import load_request
-from edgekit.engine.process import EngineError, EngineMemoryError, EngineProcess
+from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Generate, Generation, Load, Loaded, Logits, SaveState, StateFile, Tokenize, Update
 from edgekit.profiles.advice import what_would_fit
 from edgekit.profiles.host import read_host
@@ -17,10 +18,10 @@ from edgekit.system.errors import EdgekitError
 from edgekit.system.progress import OnProgress, unreported
 
 
-def smoke_test(path: Path) -> None:
+def smoke_test(path: Path, threads: int | None = None) -> None:
     """Raise `EngineError` unless llama.cpp loads the file and computes finite logits with it."""
     with EngineProcess() as process:
-        process.call(Load(path, context=256, threads=read_host().cores, ubatch=8))
+        process.call(Load(path, context=256, threads=threads or read_host().cores, ubatch=8))
         process.call(Logits(tuple(process.call(Tokenize(("def main():",))))))
 
 
@@ -70,10 +71,9 @@ class Engine(AbstractContextManager["Engine", None]):
                         yield update
                 return
             except EngineMemoryError as error:
-                self._process.kill()  # Metal stays broken after a failure; the next request loads the model again
+                self._process.close()  # Metal stays broken after a failure; the next request loads the model again
                 if error.of_ram or has_text:
                     raise
-                self._process.close()
                 self._start_or_shrink(unreported, self._smaller(self._with_fixed_context(), error))
 
     def kill_if_busy(self) -> None:

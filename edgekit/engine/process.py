@@ -11,9 +11,7 @@ from multiprocessing import Pipe
 from threading import Event
 from typing import cast
 
-from edgekit.engine.crash import EngineError as EngineError
-from edgekit.engine.crash import EngineMemoryError as EngineMemoryError
-from edgekit.engine.crash import exit_error, memory_error
+from edgekit.engine.crash import EngineError, EngineMemoryError, exit_error, memory_error
 from edgekit.engine.protocol import Cancel, EngineRequest, Failed, Finished, Result, Update
 from edgekit.profiles.detect import EngineBuild, EngineDevice
 from edgekit.system.progress import OnProgress, Progress, unreported

@@ -6,6 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,7 +34,7 @@ class Build:
     backend: str
     portable: bool = False  # for other machines too
 
-    @property
+    @cached_property
     def modular(self) -> bool:
         """Whether back ends are loaded at run time.
 

@@ -14,7 +14,7 @@ from edgekit.agent.tools.bash import LONGEST_TIMEOUT, Bash
 from edgekit.agent.tools.explore import Explore
 from edgekit.agent.tools.output import truncate_middle
 from edgekit.chat.call_attempts import answer_part
-from edgekit.engine.process import EngineError as EngineError
+from edgekit.engine.crash import EngineError as EngineError
 from edgekit.ops import changes
 from edgekit.session.models import Loader as Loader
 from edgekit.session.options import SessionOptions

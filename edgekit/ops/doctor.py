@@ -13,8 +13,9 @@ from typing import Literal
 import gguf
 
 from edgekit.engine import agreement
+from edgekit.engine.crash import EngineError
 from edgekit.engine.memory_probe import MemoryProbe
-from edgekit.engine.process import EngineError, read_engine
+from edgekit.engine.process import read_engine
 from edgekit.engine.protocol import Load
 from edgekit.install.backends import MISCOMPILING_CUDA
 from edgekit.model import catalog, hub, random_model, store

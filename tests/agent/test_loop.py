@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from edgekit.agent import events
-from edgekit.engine.process import EngineError
+from edgekit.engine.crash import EngineError
 from tests.agent.support import DONE, calling, calls_and_results, count_tokens, of_kind, outputs
 from tests.standins.parrot import turn, xml_call
 from tests.support import FIXED_LINE

@@ -22,10 +22,11 @@ import msgspec
 from edgekit.bench.cases import BenchJob, now
 from edgekit.bench.measure import Workload
 from edgekit.engine import agreement
+from edgekit.engine.crash import EngineError
 from edgekit.engine.load_request import load_request
 from edgekit.engine.machine import this_machine
 from edgekit.engine.memory_probe import MemoryProbe
-from edgekit.engine.process import EngineError, EngineProcess
+from edgekit.engine.process import EngineProcess
 from edgekit.model import random_model
 from edgekit.model.header import read_header
 from edgekit.profiles import measurements

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from edgekit.bench.measure import Workload, measure
+from edgekit.engine.crash import EngineError
 from edgekit.engine.load_request import load_request
 from edgekit.engine.memory_probe import MemoryProbe
-from edgekit.engine.process import EngineError
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
 from edgekit.profiles.layout import Overrides

@@ -11,8 +11,9 @@ import pytest
 from edgekit.chat.backend import ContextFullError, GenerationSettings, Request
 from edgekit.chat.local import LocalBackend
 from edgekit.chat.messages import SystemMessage, UserMessage
+from edgekit.engine.crash import EngineError
 from edgekit.engine.engine import Engine, smoke_test
-from edgekit.engine.process import EngineError, EngineProcess
+from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import DryLoad, Generate, Generation, Load
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header

@@ -15,12 +15,13 @@ from hypothesis import strategies as st
 
 from edgekit.bench.measure import Workload, measure
 from edgekit.engine import engine
+from edgekit.engine.crash import EngineMemoryError
 from edgekit.engine.engine import Engine
 from edgekit.engine.load_request import load_request
 from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.engine.native.memory_usage import parse_buffers
 from edgekit.engine.native.sampler import top_k_candidates
-from edgekit.engine.process import EngineMemoryError, EngineProcess
+from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import DryLoad, Generate, Load, Logits
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header

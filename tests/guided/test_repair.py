@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from edgekit.agent import events
-from edgekit.engine.process import EngineError
+from edgekit.engine.crash import EngineError
 from edgekit.ops.changes import step
 from edgekit.session import guided_repair
 from tests.agent.support import of_kind

@@ -3,7 +3,7 @@
 import pytest
 
 from edgekit.agent import events
-from edgekit.engine.process import EngineError
+from edgekit.engine.crash import EngineError
 from tests.agent.support import of_kind
 from tests.guided.support import RIGHT, UNITTEST
 from tests.standins.parrot import xml_call

@@ -2,7 +2,7 @@ from threading import Event
 
 import pytest
 
-from edgekit.engine.process import EngineError
+from edgekit.engine.crash import EngineError
 from edgekit.tui.dialogs import ChoiceScreen
 from edgekit.tui.review import ReviewScreen
 from tests.agent.support import DONE

@@ -2,8 +2,8 @@ import os
 import shutil
 import signal
 
+from edgekit.engine.crash import EngineMemoryError
 from edgekit.engine.engine import Engine
-from edgekit.engine.process import EngineMemoryError
 from edgekit.model import store
 from edgekit.tui.dialogs import ChoiceScreen
 from edgekit.tui.hardware import HardwareScreen
