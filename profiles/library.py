@@ -21,6 +21,7 @@ _VERSION = 1
 _MAX_FILE_BYTES = 64 * 1024
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _RESERVED_NAMES = ("all", "generic", "here")  # these mean something else to `bench --profile`
+_ALIASES = {"rtx-3050": "rtx-3050-laptop", "rtx-4050": "rtx-4050-laptop"}
 _BACKENDS = ("cuda", "metal", "vulkan", "rocm", "sycl", "opencl", "musa")
 _DRIVER_MIB = {"cuda": 140, "rocm": 140}  # reported for CUDA on small cards
 
@@ -93,12 +94,14 @@ def named_profile(reference: str) -> Profile:
     name, path = reference.strip().lower(), storage.user_path(reference.strip())
     if own := user_files().get(name):
         return read_profile(own)
-    if name in builtin_profiles():
-        return builtin_profiles()[name]
+    if builtin := builtin_profiles().get(_ALIASES.get(dashed := "-".join(name.split()), dashed)):
+        return builtin
     if name.endswith(".toml") or "/" in name:
         return read_profile(path)
-    close = get_close_matches(name, [*user_files(), *builtin_profiles()], n=1)
-    suggestion = f" Did you mean {close[0]}?" if close else ""
+    known = [*user_files(), *builtin_profiles()]
+    # The same card in full comes before another card that is spelled alike.
+    close = [full for full in known if f"-{dashed}-" in f"-{full}-"] or get_close_matches(dashed, known, n=1)
+    suggestion = f" Did you mean {' or '.join(close[:3])}?" if close else ""
     raise RefusedError(
         f"There is no profile {reference}.{suggestion} "
         f"Choose from {', '.join(generic_profiles())}, another that `edgekit profiles` lists, or a .toml file."

@@ -92,6 +92,17 @@ def test_a_run_of_another_file_counts_for_nothing(case):
     assert case(NO_GPU, records=Records((other,))).plan.decode_source == "predicted"
 
 
+def test_each_file_gets_its_own_titled_panels(case):
+    first = case("gpu-4gb", "Frog")
+    cases = [replace(first, file=replace(first.file, path=None, file_type=kind)) for kind in ("IQ2_M", "Q4_K_M")]
+    cases += [
+        replace(first, file=replace(first.file, path=Path(name), file_type="Q8_0")) for name in ("a.gguf", "b.gguf")
+    ]
+    chart = draw([(one, list(rows_for(one, NO_RECORDS))) for one in cases], "svg").decode()
+    for title in ("Frog IQ2_M", "Frog Q4_K_M", "a.gguf", "b.gguf"):
+        assert chart.count(title) == 2
+
+
 def test_a_hostile_name_stays_text(case):
     hostile = case("cpu-8gb", "=cmd|'/C calc'!A0 <b>$x^$\n\x1b[2J")
     rows = list(rows_for(hostile, NO_RECORDS))
