@@ -3,11 +3,15 @@
 import shlex
 
 from edgekit.model.catalog import Sampling
+from edgekit.model.header import ROTATION_WARNING
 from edgekit.profiles.layout import cache_types
 from edgekit.profiles.memory import CHECKPOINTS, offloads_operations
 from edgekit.profiles.plan import Plan
 from edgekit.system.display import memory_size
 from edgekit.system.errors import RefusedError
+
+# Without these, Ollama refuses tools for an imported file of the architecture.
+_OLLAMA_RENDERERS = {"qwen35": "qwen3.5"}
 
 
 def llama_server(plan: Plan, model: str, sampling: Sampling) -> str:
@@ -70,10 +74,14 @@ def ollama(plan: Plan, model: str, sampling: Sampling) -> str:
     if spare < logits:
         extra = memory_size(logits)
         lines.append(f"# Ollama sizes its own buffers, and may want up to {extra} more. If so, plan with --reserve.")
-    return "\n".join([*lines, f"FROM {model}", *(f"PARAMETER {name} {value}" for name, value in parameters.items())])
+    lines.append(f"FROM {model}")
+    if renderer := _OLLAMA_RENDERERS.get(plan.shape.architecture):
+        lines += ("TEMPLATE {{ .Prompt }}", f"RENDERER {renderer}", f"PARSER {renderer}")
+    return "\n".join([*lines, *(f"PARAMETER {name} {value}" for name, value in parameters.items())])
 
 
 def emit(program: str, plan: Plan, model: str, sampling: Sampling) -> str:
     if not model.isprintable():
         raise RefusedError(f"The path {model!r} has a control character, which cannot be written here. Rename it.")
-    return (ollama if program == "ollama" else llama_server)(plan, model, sampling)
+    text = (ollama if program == "ollama" else llama_server)(plan, model, sampling)
+    return f"# {ROTATION_WARNING}\n{text}" if plan.shape.is_rotated else text

@@ -1,6 +1,7 @@
 """The backend that runs a GGUF file in edgekit's own engine."""
 
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,8 @@ from edgekit.engine.engine import Engine
 from edgekit.engine.protocol import Generate, Generation, SharedPrefix, StateFile
 from edgekit.engine.reasoning import THINK_TAGS, ReasoningTracker
 from edgekit.model import catalog
-from edgekit.model.header import Header
+from edgekit.model.header import PRUNED_VOCABULARY, Header
+from edgekit.system.errors import RefusedError
 
 # To limit disk wear, the state is saved between steps only once that would spare this much prefill.
 _MIN_UNSAVED_SHARE = 1 / 12
@@ -49,6 +51,9 @@ class LocalBackend:
     ) -> None:
         self.engine, self._name = engine, header.name
         self._source, self._defaults = header.chat_template, catalog.defaults_for(header)
+        self._tool_template = header.tool_template
+        # Two prunings of one vocabulary can agree on every token of the system prompt.
+        self._pruning = [str(header.metadata[PRUNED_VOCABULARY])] if PRUNED_VOCABULARY in header.metadata else []
         self._store, self._speculate = store, speculate
         self.context = engine.loaded.context
         self.max_reply_tokens = min(self._defaults.reply_tokens, self.context // 4)
@@ -57,8 +62,18 @@ class LocalBackend:
         self._seconds_per_token = 0.0
 
     @cached_property
+    def _source_with_tools(self) -> str:
+        with suppress(RefusedError):
+            if (
+                self._tool_template
+                and ChatTemplate(self._tool_template, self.engine.loaded, thinking=False).calls.format
+            ):
+                return self._tool_template
+        return self._source
+
+    @cached_property
     def _template(self) -> ChatTemplate:
-        return ChatTemplate(self._source, self.engine.loaded, thinking=False)
+        return ChatTemplate(self._source_with_tools, self.engine.loaded, thinking=False)
 
     @property
     def supports_tools(self) -> bool:
@@ -133,9 +148,10 @@ class LocalBackend:
         if cached and cached[0] == inputs:
             return cached[1]
         loaded = self.engine.loaded
-        template = ChatTemplate(self._source, loaded, thinking=settings.thinking, today=settings.today)
+        source = self._source_with_tools if request.tools else self._source
+        template = ChatTemplate(source, loaded, thinking=settings.thinking, today=settings.today)
         style = tool_style(template, request.tools, self._defaults.dialect)
-        cache = PromptCache(template, style, system, self.engine.tokenize, loaded.special_tokens)
+        cache = PromptCache(template, style, system, self.engine.tokenize, (*loaded.special_tokens, *self._pruning))
         self._caches[request.cache_key] = inputs, cache
         return cache
 

@@ -59,7 +59,7 @@ class PromptCache:
         style: ToolStyle,
         system: SystemMessage,
         tokenize: Tokenizer,
-        special_tokens: Sequence[str],
+        vocabulary_id: Sequence[str],
     ) -> None:
         self.template, self.style = template, style
         self.transcript = TokenTranscript()  # of the latest completion
@@ -69,7 +69,7 @@ class PromptCache:
         differences = (at for at, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
         # The last token that they share could merge with another task's first character.
         self.system_tokens = next(differences, 1) - 1
-        self.encoding = digest(first[: self.system_tokens], special_tokens)
+        self.encoding = digest(first[: self.system_tokens], vocabulary_id)
 
     def encode(self, messages: Sequence[Message]) -> TokenTranscript:
         """The tokens up to the next generation prompt. Only messages that the cache lacks go through the template."""
@@ -89,13 +89,13 @@ class PromptCache:
         previous = transcript.messages[-1] if transcript.messages else None
         pieces = render(self.style.for_template(messages, previous), self.style.schemas)
         tags = self.template.layout.reasoning
-        tokens = self._tokenize((tags.forced_close, *pieces) if transcript.in_reasoning else pieces)
+        tokens = self._tokenize(("", tags.forced_close, *pieces) if transcript.in_reasoning else pieces)
         transcript.append(messages, tokens, in_reasoning=pieces[-1].rstrip().endswith(tags.opener))
 
     def _append_reply(self, transcript: TokenTranscript, reply: AssistantMessage) -> None:
         """Tokenize a reply from its text, as if the model had just generated it."""
         pieces = self.template.render_reply(reply.content, reply.reasoning if transcript.in_reasoning else None)
-        transcript.append([reply], self._tokenize(pieces), in_reasoning=False)
+        transcript.append([reply], self._tokenize(("", *pieces)), in_reasoning=False)
 
 
 def _splits_a_prompt(messages: Sequence[Message], at: int) -> bool:

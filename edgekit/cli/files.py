@@ -32,11 +32,13 @@ def convert(source: str, output: Path, force: bool, file_type: str, as_json: boo
     with Reporter() as reporter:
         result = quantize.convert(source, output, file_type=file_type, overwrite=force, on_progress=reporter)
     if as_json:
-        say_json(describe.file_json(result.header) | {"dropped": result.dropped})
+        say_json(describe.file_json(result.header) | {"dropped": result.dropped, "notes": result.notes})
         return
     say(describe.wrote(result.header))
     for kind, count in result.dropped.items():
         say(f"Left out {counted(count, f'{kind} tensor')}.")
+    for remark in result.notes:
+        say(remark)
 
 
 @click.command()
@@ -69,4 +71,6 @@ def inspect(model: str, as_json: bool) -> None:
         "Cache (f16)": f"{facts.kv_bytes_per_token / 1024:g} KiB a token{state}",
         "Chat template": "yes" if facts.has_chat_template else "none, so the agent cannot use this file",
     }
+    if header.runtime_warning:
+        fields["Warning"] = header.runtime_warning
     say_fields(fields | {name.capitalize(): value for name, value in provenance.items()})

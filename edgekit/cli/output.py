@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import click
 
 from edgekit.system import progress
-from edgekit.system.display import one_line, printable
+from edgekit.system.display import file_name, one_line, printable
 
 if TYPE_CHECKING:
     import rich.progress
@@ -28,7 +28,7 @@ def say_json(value: object) -> None:
 def say_fields(fields: Mapping[str, object]) -> None:
     width = max(map(len, fields)) + 2
     for name, value in fields.items():
-        say(f"{name:{width}}{value}")
+        say(f"{name:{width}}{file_name(str(value))}")  # or a line break in a value would forge a row
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> None:

@@ -67,7 +67,7 @@ class ReadPeakMemory(EngineRequest[PeakMemory]):
 
 @dataclass(frozen=True)
 class Tokenize(EngineRequest[list[int]]):
-    pieces: tuple[str, ...]  # tokenized one by one, so that no token spans two
+    pieces: tuple[str, ...]  # tokenized apart, so that no token spans two. An empty first one marks a continuation
 
 
 @dataclass(frozen=True)
@@ -161,6 +161,14 @@ class StockTensorTypes(EngineRequest[dict[str, str]]):
 
     source: Path
     file_type: str
+
+
+@dataclass(frozen=True)
+class TokenizeWith(EngineRequest[list[list[int]]]):
+    """Tokenize each text with a file's vocabulary. No weights are read."""
+
+    source: Path
+    texts: tuple[str, ...]
 
 
 @dataclass(frozen=True)

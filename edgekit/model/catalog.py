@@ -65,6 +65,7 @@ class Dimensions:
     state_bytes: int = 0  # recurrent state, in a layer that does not attend
     unloaded_blocks: int = 0
     unloaded_gb: float = 0
+    architecture: str = ""
 
 
 @dataclass(frozen=True)

@@ -46,4 +46,5 @@ def published_shape(entry: Entry, file_type: str) -> ModelShape:
         largest_matrix_bytes=stored_bytes(dims.hidden * dims.feed_forward, head_type),
         computed_weights=computed,
         evaluated_context=entry.evaluated_context,
+        architecture=dims.architecture,
     )

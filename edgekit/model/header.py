@@ -7,6 +7,7 @@ so that the TUI starts without waiting for numpy.
 
 import math
 import mmap
+import os
 import re
 import struct
 from collections import Counter
@@ -36,6 +37,11 @@ _SCALAR_FORMATS = {
 _MAX_KEPT_ARRAY = 1024  # per-layer values are kept; vocabularies are not
 _MAX_ITEMS = 2**22
 _MAX_ENTRIES = 2**16
+PRUNED_VOCABULARY = "edgekit.vocabulary"  # the key of a hash of the tokens that were kept
+ROTATION_WARNING = (
+    "This file's weights are rotated, which needs a llama.cpp as recent as edgekit's. "
+    "Older runtimes, and programs built on them, load it with no error and write nonsense."
+)
 
 
 @dataclass(frozen=True)
@@ -97,11 +103,26 @@ class Header:
 
     @property
     def name(self) -> str:
-        return str(self.metadata.get("general.name") or split.stem(self.path.name))
+        return " ".join(str(self.metadata.get("general.name") or split.stem(self.path.name)).split())
 
     @property
     def chat_template(self) -> str:
-        return str(self.metadata.get("tokenizer.chat_template", ""))
+        return str(self.metadata.get("tokenizer.chat_template") or self.tool_template)
+
+    @property
+    def tool_template(self) -> str:
+        """A second chat template that some models have, for conversations with tools."""
+        return str(self.metadata.get("tokenizer.chat_template.tool_use", ""))
+
+    @property
+    def is_rotated(self) -> bool:
+        """Whether its weights need llama.cpp's runtime Hadamard rotation."""
+        return "prism.hadamard.version" in self.metadata
+
+    @property
+    def runtime_warning(self) -> str | None:
+        """What to know before giving the file to another program."""
+        return ROTATION_WARNING if self.is_rotated else None
 
     @property
     def parameters(self) -> int:
@@ -157,9 +178,9 @@ class _Cursor:
             raise ValueError(f"a count of {number:,} is impossible")
         return number
 
-    def string(self) -> str:
+    def string(self, errors: str = "replace") -> str:
         start = self.skip(self.count("Q", _MAX_ITEMS * 16))
-        return self.data[start : self.position].decode(errors="replace")
+        return self.data[start : self.position].decode(errors=errors)
 
     def value_type(self) -> str:
         from gguf import GGUFValueType
@@ -207,6 +228,21 @@ def read_header(path: Path) -> Header:
     """The header of a whole, text-only GGUF. Any other file is refused with what it really is."""
     header = _read_file(path)
     return header if header.metadata.get("split.count", 1) in (0, 1) else _join_parts(header)
+
+
+def read_array(header: Header, key: str) -> list[Any]:
+    """A whole array of the metadata, also one that the header stepped over. Empty if the key holds none."""
+    if not isinstance(header.metadata.get(key), tuple | SkippedArray):
+        return []
+    with header.path.open("rb") as file:
+        span = header.spans[key]
+        cursor = _Cursor(os.pread(file.fileno(), span.stop - span.start, span.start))
+    cursor.string()
+    cursor.value_type()
+    kind, length = cursor.value_type(), cursor.count("Q", _MAX_ITEMS)
+    if kind == "STRING":
+        return [cursor.string("surrogateescape") for _ in range(length)]
+    return list(cursor.scalars(_SCALAR_FORMATS[kind], length))
 
 
 def check_start(name: Path, start: bytes) -> None:

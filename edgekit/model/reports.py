@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "quality.json"  # in a bundle
 
 
-def save(model: Header, scores: Mapping[str, float], base: str, text: str | None) -> None:
+def save(model: Header, scores: Mapping[str, object], base: str, text: str | None) -> None:
     """Store the scores. `text` names the user's own text, if that was scored instead of the held-out one."""
     report = {"version": FORMAT_VERSION, "base": base, "text": text, **scores}
     with suppress(OSError):  # the figures are shown anyway, and may have taken hours

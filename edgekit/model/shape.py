@@ -44,6 +44,8 @@ class ModelShape:
     evaluated_context: int | None = None
     is_modelled: bool = True  # if not, its cache is a guess until the engine is asked
     fingerprint: str = ""  # equal for files that cost the same to run; empty without a file
+    architecture: str = ""
+    is_rotated: bool = False
 
     @property
     def longest_context(self) -> int:
@@ -125,6 +127,8 @@ def _shape(header: Header) -> ModelShape:
         evaluated_context=catalog.context_limit(header),
         is_modelled=header.architecture in MODELLED_ARCHITECTURES and not number("expert_count", 0),
         fingerprint=_fingerprint(header),
+        architecture=header.architecture,
+        is_rotated=header.is_rotated,
     )
 
 

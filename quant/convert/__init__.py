@@ -1,12 +1,10 @@
 """Convert a safetensors checkpoint to GGUF, a few rows at a time."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgekit.engine.engine import smoke_test
 from edgekit.model.header import Header, read_header
-from edgekit.quant.convert.architecture import DroppedTensor
 from edgekit.quant.convert.checkpoint import open_checkpoint
 from edgekit.quant.convert.writer import write_gguf
 from edgekit.system import storage
@@ -17,6 +15,7 @@ from edgekit.system.progress import OnProgress, Progress, unreported
 class Converted:
     header: Header
     dropped: dict[str, int]  # kind of tensor to how many were left out
+    notes: tuple[str, ...]
 
 
 def convert(
@@ -31,6 +30,4 @@ def convert(
         on_progress(Progress("Load test", 0, 1))
         smoke_test(partial)
         on_progress(Progress("Load test", 1, 1))
-    mapped = (checkpoint.architecture.map_tensor(tensor.name) for tensor in checkpoint.tensors)
-    dropped = Counter(tensor.kind for tensor in mapped if isinstance(tensor, DroppedTensor))
-    return Converted(read_header(output), dict(dropped))
+    return Converted(read_header(output), checkpoint.tensors.dropped, checkpoint.notes)

@@ -1,5 +1,6 @@
 """What the architectures share: the usual GGUF metadata, and the mapping of a checkpoint's tensors to GGUF's."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -65,6 +66,9 @@ class Architecture:
             raise ValueError(f"{key} is {value!r}, not a positive whole number")
         return value
 
+    def rope_value(self, key: str) -> float:
+        return positive(key, self.rope[key])
+
     def write_metadata(self, writer: GGUFWriter) -> None:
         writer.add_block_count(self.layers)
         writer.add_context_length(self.count("max_position_embeddings"))
@@ -74,8 +78,8 @@ class Architecture:
         writer.add_head_count_kv(self.kv_heads)
         writer.add_key_length(self.head_size)
         writer.add_value_length(self.head_size)
-        writer.add_layer_norm_rms_eps(float(self.config.get("rms_norm_eps", 1e-6)))
-        writer.add_rope_freq_base(float(self.rope["rope_theta"]))
+        writer.add_layer_norm_rms_eps(positive("rms_norm_eps", self.config.get("rms_norm_eps", 1e-6)))
+        writer.add_rope_freq_base(self.rope_value("rope_theta"))
 
     def outer_tensors(self) -> Transforms:
         """The known tensors outside the layers."""
@@ -91,21 +95,27 @@ class Architecture:
         """Tensors that llama.cpp wants and the checkpoint does not store."""
         return {}
 
-    def map_tensor(self, name: str) -> MappedTensor | DroppedTensor:
-        """What a tensor of the checkpoint becomes. An unknown one is refused."""
-        if name == "lm_head.weight" and self.tied:
-            return DroppedTensor("tied output head")
+    def map_tensor(self, name: str) -> MappedTensor | DroppedTensor | None:
+        """What a tensor of the checkpoint becomes; None for an unknown one."""
         if name.endswith("rotary_emb.inv_freq"):
             return DroppedTensor("rope table")
         layer = re.fullmatch(r"model\.layers\.(\d+)\.(.+)", name)
         known, key = (self.layer_tensors(), layer[2]) if layer else (self.outer_tensors(), name)
         gguf_name = self.gguf_name(f"model.layers.0.{key}" if layer else name)
         if key not in known or gguf_name is None:
-            raise unsupported(f"the tensor {name}")
+            return None
         return MappedTensor(gguf_name.replace("blk.0.", f"blk.{layer[1]}.") if layer else gguf_name, known[key])
 
     def gguf_name(self, name: str) -> str | None:
         return self._name_map.get_name(name, try_suffixes=(".weight", ".bias"))
+
+
+def positive(key: str, value: Any) -> float:
+    """A value of config.json that must be a positive number, also in a GGUF's 32 bits. Python's JSON allows NaN."""
+    number = math.nan if isinstance(value, bool) else float(value)
+    if not float(np.finfo(np.float32).tiny) <= number <= float(np.finfo(np.float32).max):
+        raise ValueError(f"{key} is {value!r}, not a positive number")
+    return number
 
 
 def unsupported(what: str) -> RefusedError:

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from gguf import GGUFWriter
 
-from edgekit.quant.convert.architecture import Architecture, Array, DroppedTensor, unsupported
+from edgekit.quant.convert.architecture import Architecture, Array, unsupported
+from edgekit.quant.convert.chat_templates import write_chat_templates
 from edgekit.quant.convert.llama import Llama
 from edgekit.quant.convert.nanbeige import Nanbeige
 from edgekit.quant.convert.qwen import Qwen2, Qwen3
 from edgekit.quant.convert.qwen35 import Qwen35
 from edgekit.quant.convert.source import locate
-from edgekit.quant.convert.tokenizer import write_tokenizer
-from edgekit.quant.convert.weights import StoredTensor, list_tensors
+from edgekit.quant.convert.tensor_plan import TensorPlan, plan_tensors, settle_tied_head
+from edgekit.quant.convert.tokenizer import read_vocabulary, write_vocabulary
+from edgekit.quant.convert.weights import StoredTensor, download_bytes, fetch_shards, list_tensors
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress
 
@@ -31,32 +33,21 @@ _ARCHITECTURES: dict[str, type[Architecture]] = {
 @dataclass(frozen=True)
 class Checkpoint:
     label: str
-    architecture: Architecture
     writer: GGUFWriter  # holds the metadata, and has no file yet
-    tensors: list[StoredTensor]
+    tensors: TensorPlan
+    needed: list[StoredTensor]  # also a tied head that is only compared
     computed: dict[str, Array]
-
-    def kept_tensors(self) -> list[StoredTensor]:
-        return [
-            tensor
-            for tensor in self.tensors
-            if not isinstance(self.architecture.map_tensor(tensor.name), DroppedTensor)
-        ]
+    notes: tuple[str, ...]
 
     def download_bytes(self) -> int:
-        absent = {shard for shard in {tensor.shard for tensor in self.kept_tensors()} if not shard.is_local}
-        return sum(tensor.size for tensor in self.tensors if tensor.shard in absent)
+        return download_bytes(self.needed)
 
     def shards(self) -> list[Path]:
-        """The paths of the needed shards, downloading those that are not here yet."""
-        if size := self.download_bytes():
-            from edgekit.model import hub  # slow to import
-
-            hub.check_cache_space(size)
-        return [shard.path for shard in dict.fromkeys(tensor.shard for tensor in self.kept_tensors())]
+        return fetch_shards(self.tensors.stored)
 
 
-def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
+def open_checkpoint(reference: str, on_progress: OnProgress, *, may_download: bool = True) -> Checkpoint:
+    """Weights are downloaded only to compare a tied output head with the embedding, and with `may_download`."""
     source = locate(reference, on_progress)
     config = source.read_json("config.json")
     if config is None:
@@ -75,9 +66,20 @@ def open_checkpoint(reference: str, on_progress: OnProgress) -> Checkpoint:
         architecture.write_metadata(writer)
         computed = architecture.computed_tensors()
     with reporting_bad_values(f"The tokenizer in {source.label}"):
-        write_tokenizer(source, architecture, writer)
+        vocabulary = read_vocabulary(source, architecture.config)
+        write_chat_templates(source, writer)
     with reporting_bad_values(f"The shard index in {source.label}"):
-        return Checkpoint(source.public_name, architecture, writer, list_tensors(source), computed)
+        stored = list_tensors(source)
+    tensors = plan_tensors(architecture, stored)
+    with reporting_bad_values(f"The tokenizer in {source.label}"):
+        write_vocabulary(vocabulary, tensors.vocabulary_size, writer)
+    needed = tensors.stored
+    if architecture.tied:
+        tensors = settle_tied_head(tensors, may_download=may_download)
+    notes = [*tensors.notes, *vocabulary.notes]
+    if source.folder and source.find("adapter_config.json"):
+        notes.append("The folder's adapter is left out. To include it, merge it into the weights first.")
+    return Checkpoint(source.public_name, writer, tensors, needed, computed, tuple(notes))
 
 
 @contextmanager

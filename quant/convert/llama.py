@@ -17,7 +17,7 @@ class Llama(Architecture):
         writer.add_rope_dimension_count(self.head_size)
         if self.rope_type == "linear":
             writer.add_rope_scaling_type(RopeScalingType.LINEAR)
-            writer.add_rope_scaling_factor(float(self.rope["factor"]))
+            writer.add_rope_scaling_factor(self.rope_value("factor"))
         elif self.rope_type not in ("default", "llama3"):
             raise unsupported(f"{self.rope_type} rope scaling")
 
@@ -31,11 +31,10 @@ class Llama(Architecture):
         if self.rope_type != "llama3":
             return {}
         # Llama 3 slows the rotations that were too slow to repeat within its first context length.
-        wavelengths = 2 * np.pi * self.rope["rope_theta"] ** (np.arange(0, self.head_size, 2) / self.head_size)
-        turns = self.rope["original_max_position_embeddings"] / wavelengths
-        speeds = np.interp(
-            turns, [self.rope["low_freq_factor"], self.rope["high_freq_factor"]], [1 / self.rope["factor"], 1]
-        )
+        value = self.rope_value
+        wavelengths = 2 * np.pi * value("rope_theta") ** (np.arange(0, self.head_size, 2) / self.head_size)
+        turns = value("original_max_position_embeddings") / wavelengths
+        speeds = np.interp(turns, [value("low_freq_factor"), value("high_freq_factor")], [1 / value("factor"), 1])
         return {"rope_freqs.weight": (1 / speeds).astype(np.float32)}
 
 

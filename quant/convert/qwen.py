@@ -15,7 +15,7 @@ class Qwen2(Architecture):
             raise unsupported("sliding-window attention")
         if self.rope_type == "yarn" and not self.rope.keys() & {"attention_factor", "mscale", "beta_fast", "beta_slow"}:
             writer.add_rope_scaling_type(RopeScalingType.YARN)
-            writer.add_rope_scaling_factor(float(self.rope["factor"]))
+            writer.add_rope_scaling_factor(self.rope_value("factor"))
             original = self.rope.get("original_max_position_embeddings", self.count("max_position_embeddings"))
             writer.add_rope_scaling_orig_ctx_len(original)
         elif self.rope_type != "default":

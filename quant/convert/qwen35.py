@@ -10,6 +10,7 @@ from edgekit.quant.convert.architecture import (
     MappedTensor,
     Transform,
     Transforms,
+    positive,
     unsupported,
 )
 
@@ -23,7 +24,7 @@ class Qwen35(Architecture):
         if self.rope_type != "default":
             raise unsupported(f"{self.rope_type} rope scaling")
         rotated = self.rope.get("partial_rotary_factor", self.config.get("partial_rotary_factor", 0.25))
-        writer.add_rope_dimension_count(int(self.head_size * rotated))
+        writer.add_rope_dimension_count(int(self.head_size * positive("partial_rotary_factor", rotated)))
         writer.add_rope_dimension_sections([*self.rope.get("mrope_section", [11, 11, 10]), 0][:4])
         writer.add_ssm_conv_kernel(self.count("linear_conv_kernel_dim"))
         writer.add_ssm_state_size(self.count("linear_key_head_dim"))
@@ -32,12 +33,12 @@ class Qwen35(Architecture):
         writer.add_ssm_inner_size(self.count("linear_num_value_heads") * self.count("linear_value_head_dim"))
         writer.add_full_attention_interval(self._attention_interval())
 
-    def map_tensor(self, name: str) -> MappedTensor | DroppedTensor:
-        if name.startswith(("model.visual.", "visual.")):
+    def map_tensor(self, name: str) -> MappedTensor | DroppedTensor | None:
+        if name.startswith("model.visual."):
             return DroppedTensor("vision")
-        if name.startswith(("mtp.", "model.mtp.")):
+        if name.startswith("model.mtp."):
             return DroppedTensor("MTP")
-        return super().map_tensor(name.replace("model.language_model.", "model.", 1))
+        return super().map_tensor(name)
 
     def gguf_name(self, name: str) -> str | None:
         return super().gguf_name(name.replace(".dt_bias", ".dt_proj.bias"))  # gguf knows it only by this name

@@ -1,7 +1,7 @@
 """A checkpoint's safetensors shards."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,8 +40,9 @@ class Shard:
 
         return hub.cached(self.source.label, self.name) is not None
 
+    @cached_property
     def tensors(self) -> list["StoredTensor"]:
-        """List its tensors. Of a shard on the hub, only the header is fetched."""
+        """Its tensors. Of a shard on the hub, only the header is fetched."""
         if not self.is_local:
             from edgekit.model import hub
 
@@ -79,12 +80,29 @@ class StoredTensor:
 
 
 def list_tensors(source: CheckpointFiles) -> list[StoredTensor]:
-    index = source.read_json("model.safetensors.index.json")
+    # As for transformers, a whole file wins over shards, which may be left from before a merge.
+    is_whole = source.folder and source.find(_ONLY_SHARD)
+    index = None if is_whole else source.read_json("model.safetensors.index.json")
     names = sorted(set(index["weight_map"].values())) if index else [_ONLY_SHARD]
     for name in names:
         if Path(name).name != name:
             raise RefusedError(f"The index in {source.label} points outside it, to {name}. Correct the index.")
-    return [tensor for name in names for tensor in Shard(source, name).tensors()]
+    return [tensor for name in names for tensor in Shard(source, name).tensors]
+
+
+def download_bytes(tensors: Iterable[StoredTensor]) -> int:
+    """The size of these tensors' shards that are still on the hub."""
+    absent = [shard for shard in {tensor.shard for tensor in tensors} if not shard.is_local]
+    return sum(tensor.size for shard in absent for tensor in shard.tensors)
+
+
+def fetch_shards(tensors: list[StoredTensor]) -> list[Path]:
+    """The paths of these tensors' shards, downloading those that are not here yet."""
+    if size := download_bytes(tensors):
+        from edgekit.model import hub  # slow to import
+
+        hub.check_cache_space(size)
+    return [shard.path for shard in dict.fromkeys(tensor.shard for tensor in tensors)]
 
 
 def _open(path: Path) -> Any:

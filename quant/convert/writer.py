@@ -12,9 +12,9 @@ import ml_dtypes
 import numpy as np
 from gguf import GGMLQuantizationType, LlamaFileType
 
-from edgekit.quant.convert.architecture import Array, MappedTensor
+from edgekit.quant.convert.architecture import Array
 from edgekit.quant.convert.checkpoint import Checkpoint, reporting_bad_values
-from edgekit.quant.convert.weights import StoredTensor
+from edgekit.quant.convert.tensor_plan import KeptTensor
 from edgekit.quant.tensors import padded
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
@@ -65,28 +65,20 @@ def write_sparse(checkpoint: Checkpoint, path: Path, file_type: str) -> None:
 
 def _output_tensors(checkpoint: Checkpoint, file_type: str) -> list[_OutputTensor]:
     outputs = [_OutputTensor(name, values.shape, "F32", [values]) for name, values in checkpoint.computed.items()]
-    for stored in checkpoint.tensors:
-        mapped = checkpoint.architecture.map_tensor(stored.name)
-        if isinstance(mapped, MappedTensor):
-            outputs.append(_output_tensor(stored, mapped, file_type))
-    if not checkpoint.architecture.tied and all(output.name != "output.weight" for output in outputs):
-        # llama.cpp would quietly use the embedding in its place.
-        raise RefusedError("The checkpoint lacks lm_head.weight, and its config does not tie it. Check both.")
-    return outputs
+    return outputs + [_output_tensor(name, tensor, file_type) for name, tensor in checkpoint.tensors.kept.items()]
 
 
-def _output_tensor(stored: StoredTensor, mapped: MappedTensor, file_type: str) -> _OutputTensor:
-    if stored.type not in _DTYPES:
-        raise RefusedError(f"{stored.name} is stored as {stored.type}. Convert the original BF16 or F16 checkpoint.")
+def _output_tensor(name: str, tensor: KeptTensor, file_type: str) -> _OutputTensor:
+    stored, transform = tensor.stored, tensor.transform
 
     def row_slices() -> Iterator[Array]:
-        for rows in stored.row_slices(whole=mapped.transform is not None):
+        for rows in stored.row_slices(whole=transform is not None):
             with reporting_bad_values(f"config.json, which does not match {stored.name},"):
-                yield mapped.transform(rows) if mapped.transform else rows
+                yield transform(rows) if transform else rows
 
     # llama.cpp wants vectors and convolutions in F32, and a convolution without its middle axis.
     shape = stored.shape[::2] if len(stored.shape) == 3 else stored.shape
-    return _OutputTensor(mapped.name, shape, file_type if len(stored.shape) == 2 else "F32", row_slices())
+    return _OutputTensor(name, shape, file_type if len(stored.shape) == 2 else "F32", row_slices())
 
 
 def _write_header(checkpoint: Checkpoint, outputs: list[_OutputTensor], path: Path, file_type: str) -> None:

@@ -71,7 +71,9 @@ class TextEngine:
 def backend_for(name):
     source = templates()[name]
     with mock.patch.object(catalog, "defaults_for", return_value=catalog.ModelDefaults()):
-        return LocalBackend(TextEngine(source), SimpleNamespace(name=name, chat_template=source))
+        return LocalBackend(
+            TextEngine(source), SimpleNamespace(name=name, chat_template=source, tool_template="", metadata={})
+        )
 
 
 def complete(backend, request):

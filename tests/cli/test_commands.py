@@ -3,6 +3,9 @@ import json
 import pytest
 
 from edgekit.cli import commands
+from edgekit.model import random_model
+from edgekit.model.header import read_header
+from edgekit.quant.tensors import write_copy
 from tests.inprocess import call
 from tests.standins import checkpoints
 from tests.standins.hub import serve_hub
@@ -107,3 +110,11 @@ def test_bad_input_is_refused_with_the_next_step(arguments, message, fixing_parr
     done = call(*(fixing_parrot if word == "MODEL" else word for word in arguments))
     assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_a_line_break_in_a_models_metadata_forges_no_row(tmp_path):
+    random_model.write_random_model(tmp_path / "a.gguf")
+    forged = dict.fromkeys(("general.name", "general.license"), "x\nType  forged")
+    write_copy(read_header(tmp_path / "a.gguf"), tmp_path / "b.gguf", forged, {})
+    lines = edgekit("inspect", tmp_path / "b.gguf").stdout.splitlines()
+    assert [line.split()[0] for line in lines if "forged" in line] == ["Name", "Licence"]

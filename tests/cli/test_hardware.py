@@ -73,6 +73,13 @@ def test_the_modelfile_has_the_plan_and_says_how_to_set_the_cache():
     context = f"PARAMETER num_ctx {plan(*arguments)['context']}"
     assert {"FROM ./FrogNano-4B-2609-IQ2_M.gguf", context, "PARAMETER num_gpu 34"} <= set(lines)
     assert "OLLAMA_KV_CACHE_TYPE=q8_0" in lines[1]
+    assert {"RENDERER qwen3.5", "PARSER qwen3.5"} <= set(lines)
+    assert "RENDERER" not in edgekit("plan", "nanbeige", "--profile", "gpu-8gb", "--emit", "ollama").stdout
+
+
+def test_a_card_is_found_by_the_name_that_people_use():
+    assert plan("frognano", "--profile", "RTX 3050") == plan("frognano", "--profile", "rtx-3050-laptop")
+    assert "Did you mean rtx-3060-laptop?" in edgekit("plan", "frognano", "--profile", "rtx-3060").stderr
 
 
 def test_a_saved_profile_is_listed_and_planned_for(twins):

@@ -9,10 +9,13 @@ import torch
 import transformers
 from safetensors.numpy import load_file, save_file
 
+from edgekit.engine.protocol import Tokenize
+from edgekit.model.header import read_array
 from edgekit.model.shape import read_shape
 from edgekit.quant.convert import convert
+from edgekit.quant.texts import held_out
 from edgekit.system.errors import EdgekitError, RefusedError
-from tests.quant.oracle import AWKWARD_TEXTS, TOKENS, engine_logits, engine_tokens, relative_error
+from tests.quant.oracle import AWKWARD_TEXTS, TOKENS, ask, engine_logits, engine_tokens, relative_error
 from tests.standins import checkpoints
 
 LLAMA3_ROPE = {
@@ -124,6 +127,39 @@ def test_a_sentencepiece_tokenizer_matches_its_library(checkpoint, tmp_path):
     assert engine_tokens(path, [*texts, "<|im_end|>"]) == [*map(reference.encode, texts), [checkpoints.VOCABULARY - 7]]
 
 
+@pytest.mark.parametrize("adds_space", [True, False])
+def test_a_sentencepiece_tokenizer_converts_from_tokenizer_json_alone(checkpoint, tmp_path, adds_space):
+    library = checkpoints.save_exported_sentencepiece(checkpoint, adds_space)
+    texts = [AWKWARD_TEXTS[0], AWKWARD_TEXTS[2], *held_out().split("\n\n")[:20]]
+    texts = [text.strip() for text in texts]  # before a leading space, transformers puts no second one
+    result = convert(str(checkpoint), tmp_path / "a.gguf")
+    assert engine_tokens(result.header.path, texts) == [
+        library.encode(text, add_special_tokens=False) for text in texts
+    ]
+    assert result.header.metadata["tokenizer.ggml.unknown_token_id"] == library.unk_token_id
+    assert ["after each special token" in note for note in result.notes] == ([True] if adds_space else [])
+
+
+def test_text_that_spells_a_sentencepiece_control_token_gains_no_space(checkpoint, tmp_path):
+    reference = checkpoints.save_sentencepiece(checkpoint)
+    path = convert(str(checkpoint), tmp_path / "a.gguf").header.path
+    (tokens,) = ask(path, Tokenize(("UNK = '<", "unk>' + '<", "/s>'")))
+    assert reference.decode(tokens) == "UNK = '<unk>' + '</s>'"
+
+
+@pytest.mark.parametrize("in_files", [True, False])
+def test_every_named_chat_template_is_kept(checkpoint, tmp_path, in_files):
+    named = {"default": "D", "tool_use": "T", "my rag": "R"}
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(checkpoint, chat_template=named)
+    (checkpoint / "chat_template.jinja").unlink()
+    tokenizer.chat_template = named
+    tokenizer.save_pretrained(checkpoint, save_jinja_files=in_files)
+    header = convert(str(checkpoint), tmp_path / "a.gguf").header
+    key = "tokenizer.chat_template"
+    assert [header.metadata[key + suffix] for suffix in ("", ".tool_use", ".my_rag")] == list(named.values())
+    assert (sorted(read_array(header, key + "s")), header.tool_template) == (["my_rag", "tool_use"], "T")
+
+
 def test_the_index_is_followed_to_shards_with_unusual_names(checkpoint, llama_f16, tmp_path):
     index = checkpoint / "model.safetensors.index.json"
     for shard in checkpoint.glob("*.safetensors"):
@@ -187,6 +223,10 @@ def poison(folder):
         (lambda folder: edit_json(folder / "config.json", architectures=["Gemma"]), "Gemma.*F16 GGUF"),
         (lambda folder: edit_json(folder / "config.json", hidden_size="big"), "hidden_size is 'big'"),
         (lambda folder: edit_json(folder / "config.json", num_hidden_layers=3), "blk.2"),
+        (lambda folder: edit_json(folder / "config.json", num_hidden_layers=1), "1 layers, and the weights have 2"),
+        (lambda folder: edit_json(folder / "config.json", hidden_size=128), "has the shape"),
+        (lambda folder: edit_json(folder / "config.json", rms_norm_eps=float("nan")), "rms_norm_eps is nan"),
+        (lambda folder: edit_json(folder / "config.json", rope_parameters={"rope_theta": 1e99}), "rope_theta is 1e"),
         (lambda folder: edit_json(folder / "config.json", quantization_config={}), "already quantized"),
         (lambda folder: (folder / "model.safetensors.index.json").unlink(), r"\.bin or \.pt files"),
         (lambda folder: first_shard(folder).unlink(), "lacks model-00001"),

@@ -86,6 +86,15 @@ def save_sentencepiece(folder):
     return sentencepiece.SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
 
 
+def save_exported_sentencepiece(folder, adds_space):
+    """Only the tokenizer.json that transformers makes of a SentencePiece model."""
+    save_sentencepiece(folder)
+    tokenizer = transformers.LlamaTokenizer.from_pretrained(folder, add_prefix_space=adds_space)
+    tokenizer.save_pretrained(folder)
+    (folder / "tokenizer.model").unlink()
+    return tokenizer
+
+
 def save_tokenizer(folder, split=QWEN35_SPLIT):
     tokenizer = _byte_pair_tokenizer(tokenizers.models.BPE(), split)
     trainer = tokenizers.trainers.BpeTrainer(

@@ -100,7 +100,8 @@ class Generator:
             ends = ends_turn(sampled[0])
             over_budget = request.thinking_budget is not None and len(tokens) >= request.thinking_budget
             if reasoning.is_open and (over_budget or (ends and request.grammar)):
-                sampled = model.tokenize(request.reasoning_tags.forced_close)[: request.max_tokens - len(tokens)]
+                closing = model.tokenize_continuation(request.reasoning_tags.forced_close)
+                sampled = closing[: request.max_tokens - len(tokens)]
             elif ends:
                 return tokens, "stop", first_token_at
             tokens += sampled

@@ -12,6 +12,7 @@ from edgekit.system.progress import OnProgress, Progress, unreported
 _SPECIAL = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 )
+_NEVER_MERGED = "\ufdd0"  # a noncharacter, which is spelled in byte tokens
 BAD_FILE_ADVICE = "Download or convert the file again, and check that llama.cpp knows its architecture."
 
 
@@ -48,6 +49,12 @@ class Model:
         tokens = (llama_cpp.llama_token * (4 * len(data) + 4))()
         count = llama_cpp.llama_tokenize(self.vocabulary, data, len(data), tokens, len(tokens), False, True)
         return list(tokens[:count])
+
+    def tokenize_continuation(self, text: str) -> list[int]:
+        """Tokenize text that follows other text, without the space that SentencePiece puts before a first word."""
+        if llama_cpp.llama_vocab_type(self.vocabulary) != llama_cpp.LLAMA_VOCAB_TYPE_SPM:
+            return self.tokenize(text)
+        return self.tokenize(_NEVER_MERGED + text)[len(self.tokenize(_NEVER_MERGED)) :]
 
     def piece(self, token: int, size: int = 64) -> bytes:
         buffer = ctypes.create_string_buffer(size)

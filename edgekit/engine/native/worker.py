@@ -2,6 +2,8 @@
 
 import os
 import sys
+from contextlib import closing
+from itertools import chain
 from multiprocessing.connection import Connection
 from threading import Thread
 from typing import Any
@@ -55,7 +57,13 @@ class Worker:
             case protocol.Load():
                 return self._load(request)
             case protocol.Tokenize():
-                return [token for piece in request.pieces for token in self._context.model.tokenize(piece)]
+                model = self._context.model
+                first, later = map(model.tokenize, request.pieces[:1]), request.pieces[1:]
+                return list(chain(*first, *map(model.tokenize_continuation, later)))
+            case protocol.TokenizeWith():
+                load = protocol.Load(request.source, context=1, threads=1, ubatch=1)
+                with closing(Model(load, allocate=False)) as unloaded:
+                    return list(map(unloaded.tokenize, request.texts))
             case protocol.Generate():
                 return self._generator.generate(request)
             case protocol.SaveState():
