@@ -23,7 +23,7 @@ __all__ = ["Agent", "EdgekitError", "Progress", "Quantized", "RefusedError", "co
 @dataclass(frozen=True)
 class Quantized:
     path: Path
-    quality: dict[str, float] | None
+    quality: dict[str, Any] | None
 
 
 def convert(

@@ -59,6 +59,15 @@ def prefill_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads:
     return low, high
 
 
+def seconds_per_weight(tensor_type: str, profile: Profile) -> float:
+    """What one weight of this type adds to a token's time, with every layer on the GPU if there is one."""
+    bits = _bits(tensor_type)
+    if profile.gpu:
+        return max(bits, _least_bits(tensor_type, profile.gpu)) / (8e9 * profile.gpu.bandwidth)
+    reading = bits / (8e9 * _SHARE_OF_BANDWIDTH[0] * profile.host_bandwidth)
+    return max(reading, 1 / (_SHARE_OF_CORE_RATE[0] * _core_rate(tensor_type) * profile.threads))
+
+
 def _bits(name: str) -> float:
     block, block_bytes = GGML_QUANT_SIZES[GGMLQuantizationType[name]]
     return 8 * block_bytes / block
@@ -68,9 +77,12 @@ def _core_rate(name: str) -> float:
     return _CORE_RATES[name] * 1e9 if name in _CORE_RATES else _CORE_BYTES_PER_SECOND * 8 / _bits(name)
 
 
+def _least_bits(name: str, gpu: Gpu) -> float:
+    return _CODEBOOK_BITS.get(gpu.backend, _USUAL_CODEBOOK_BITS) if name.startswith("IQ") else 0
+
+
 def _codebook_slowdown(shape: ModelShape, gpu: Gpu) -> float:
-    min_bits = _CODEBOOK_BITS.get(gpu.backend, _USUAL_CODEBOOK_BITS)
     counts = shape.computed_weights.items()
     stored = sum(count * _bits(name) for name, count in counts)
-    effective = sum(count * max(_bits(name), min_bits if name.startswith("IQ") else 0) for name, count in counts)
+    effective = sum(count * max(_bits(name), _least_bits(name, gpu)) for name, count in counts)
     return effective / stored if stored else 1

@@ -3,7 +3,7 @@
 A tensor's share of the KL divergence is taken as its sensitivity times its type's rounding error.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,7 +12,6 @@ from edgekit.quant.tensors import padded
 
 # Wide types have blocks of 256 weights, and narrow ones of 32.
 # Squared error as a share of the weights' own, for weights with the tails of real ones (Student's t, 8 degrees).
-# Q2_K and Q3_K are left out: IQ2_S and IQ3_S err less, in no more bytes.
 WIDE_ERRORS = {
     "IQ2_XXS": 0.117,
     "IQ2_XS": 0.087,
@@ -26,7 +25,9 @@ WIDE_ERRORS = {
     "Q8_0": 0.000037,
 }
 NARROW_ERRORS = {"IQ4_NL": 0.0065, "Q5_0": 0.0022, "Q8_0": 0.000037}
-ERRORS = WIDE_ERRORS | NARROW_ERRORS | {"Q3_K": 0.025, "F16": 0.0}
+# IQ2_S and IQ3_S err less in no more bytes, but decode more slowly.
+FAST_ERRORS = {"Q2_K": 0.073, "Q3_K": 0.025}
+ERRORS = WIDE_ERRORS | NARROW_ERRORS | FAST_ERRORS | {"F16": 0.0}
 WIDE_BLOCK, NARROW_BLOCK = 256, 32
 
 
@@ -34,7 +35,7 @@ WIDE_BLOCK, NARROW_BLOCK = 256, 32
 class TypeOption:
     type: str
     size: int
-    error: float
+    error: float  # what the search minimizes
 
 
 def possible_types(tensor: Tensor) -> Sequence[str]:
@@ -50,10 +51,21 @@ def safe_type(tensor: Tensor) -> str:
     return next(kind for kind in possible_types(tensor) if kind in ("Q4_K", "Q5_0", "F16"))
 
 
-def type_options(tensor: Tensor, sensitivity: float | None) -> list[TypeOption]:
-    kinds = [safe_type(tensor)] if sensitivity is None else possible_types(tensor)
-    sizes = {kind: padded(stored_bytes(tensor.elements, kind)) for kind in kinds}
-    return [TypeOption(kind, size, (sensitivity or 0) * ERRORS[kind]) for kind, size in sizes.items()]
+def type_options(
+    tensor: Tensor, sensitivity: float | None, time_cost: Callable[[str], float] | None = None
+) -> list[TypeOption]:
+    """The types worth their bytes, smallest first. `time_cost` prices a type's decoding time as so much error."""
+    kinds = [safe_type(tensor)] if sensitivity is None else [*possible_types(tensor)]
+    if time_cost and sensitivity is not None and tensor.shape[0] % WIDE_BLOCK == 0:
+        kinds += FAST_ERRORS
+    options = []
+    for kind in kinds:
+        error = (sensitivity or 0) * ERRORS[kind] + (time_cost(kind) if time_cost else 0)
+        options.append(TypeOption(kind, padded(stored_bytes(tensor.elements, kind)), error))
+    if not time_cost:
+        return options
+    options.sort(key=lambda option: (option.size, option.error))
+    return [option for at, option in enumerate(options) if all(option.error < other.error for other in options[:at])]
 
 
 def allocate(options: Mapping[str, Sequence[TypeOption]], budget: int) -> dict[str, TypeOption]:

@@ -25,15 +25,16 @@ class Forecast:
 
 
 def forecast(job: QuantizeJob, cores: int) -> Forecast:
-    base, recipes = job.source.header, list(job.recipes.values())
+    base, recipes = job.edited.header, list(job.recipes.values())
     shape, weights = read_shape(base), base.parameters
     # One matrix for each distinct input.
-    widths = [t.shape[0] for t in job.allocator.matrices if t.name.split(".")[-2] in _INPUT_READERS] + [shape.hidden]
+    readers = (*_INPUT_READERS, "ssm_alpha") if base.is_rotated else _INPUT_READERS  # its input is not rotated
+    widths = [t.shape[0] for t in job.allocator.matrices if t.name.split(".")[-2] in readers] + [shape.hidden]
     tokens = 0.0
     if job.calibrates:
         tokens = min(len(job.text) / _CHARACTERS_PER_TOKEN, chunks.MAX_CHUNKS * chunks.LENGTH)
     hessian_widths = widths if job.rounds and job.calibrates else []
-    scored_tokens = (1 + len(recipes)) * len(texts.held_out()) / _CHARACTERS_PER_TOKEN
+    scored_tokens = (1 + len(recipes)) * len(texts.held_out() + texts.outside()) / _CHARACTERS_PER_TOKEN
 
     probed_tokens = 0
     roundings = sum(recipe.file_type != "Q8_0" for recipe in recipes)
@@ -48,7 +49,10 @@ def forecast(job: QuantizeJob, cores: int) -> Forecast:
     files_written, source_bytes = len(recipes), 0
     if job.source.checkpoint:
         files_written += 1
-        source_bytes = base.file_bytes + job.source.checkpoint.download_bytes()
+        source_bytes = job.source.header.file_bytes + job.source.checkpoint.download_bytes()
+    if job.edited.edits:
+        files_written += 1
+        source_bytes += base.file_bytes
 
     multiplies = (tokens + probed_tokens + scored_tokens) * weights * shape.loops
     multiplies += sum(tokens * shape.loops * width**2 / 2 + width**3 / 2 for width in hessian_widths)

@@ -1,5 +1,6 @@
 """Prepare a quantization: all that can be known, or refused, before the slow work starts."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +14,14 @@ from edgekit.engine.protocol import Importance, StockTensorTypes
 from edgekit.model import split
 from edgekit.model.header import Tensor
 from edgekit.model.shape import read_shape
+from edgekit.profiles.host import read_host
 from edgekit.quant import texts, workfolder
 from edgekit.quant.budget import BitAllocator, Recipe
+from edgekit.quant.edits import EditedModel, plan_edits
 from edgekit.quant.imatrix import read_imatrix
 from edgekit.quant.source_model import SourceModel, open_source_model
-from edgekit.quant.targets import Target
+from edgekit.quant.targets import Preference, Target
+from edgekit.quant.vocabulary.prune import Pruning
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress, unreported
@@ -32,11 +36,21 @@ class QuantizeOptions:
     imatrix: Path | None = None
     save_imatrix: Path | None = None
     overwrite: bool = False
+    rotate: bool = False
+    pruning: Pruning | None = None
+    prefer: Preference | None = None  # None: by the device
+    threads: int | None = None
+    dry_run: bool = False  # no weights may be downloaded
+
+    @property
+    def cores(self) -> int:
+        return min(self.threads, os.cpu_count() or 1) if self.threads else read_host().cores
 
 
 @dataclass(frozen=True)
 class QuantizeJob:
     source: SourceModel
+    edited: EditedModel
     options: QuantizeOptions
     allocator: BitAllocator
     recipes: dict[Path, Recipe]  # by output
@@ -74,32 +88,48 @@ def prepare(
     options: QuantizeOptions,
     on_progress: OnProgress = unreported,
 ) -> Iterator[QuantizeJob]:
-    """Check the inputs and plan each output, without fetching any weights.
+    """Check the inputs and plan each output. The only weights fetched are those of a tied head, to compare it.
 
     `reference` is an unquantized GGUF, a checkpoint folder or a hub id.
     """
+    _check_options(options)
     outputs = _name_outputs(output, list(dict.fromkeys(targets)), options)
     folder = workfolder.path_for(output)
     _check_paths(reference, list(outputs), folder, options)
     text = texts.read_text(options.calibration) if options.calibration else texts.bundled_calibration()
     if texts.held_out() in text:
         raise RefusedError(f"{options.calibration} holds the text that files are scored on. Calibrate on another.")
-    with open_source_model(reference, on_progress) as source, EngineProcess() as engine, MemoryProbe() as probe:
-        base = source.header
+    with (
+        open_source_model(reference, on_progress, may_download=not options.dry_run) as source,
+        EngineProcess() as engine,
+        MemoryProbe() as probe,
+        plan_edits(source.header, engine, text, options.pruning, rotate=options.rotate) as edited,
+    ):
+        base = edited.header
         given = read_imatrix(options.imatrix, base) if options.imatrix else None
         shape = read_shape(base)
         is_calibrated = partial(_is_calibrated, blocks=len(shape.layers) // shape.loops, given=given)
         allocator = BitAllocator(
             base, lambda kind: engine.call(StockTensorTypes(base.path, kind)), is_calibrated, probe
         )
-        recipes = {path: allocator.recipe(target, fast=options.fast) for path, target in outputs.items()}
-        yield QuantizeJob(source, options, allocator, recipes, folder, text, given)
+        recipes = {
+            path: allocator.recipe(target, fast=options.fast, prefer=options.prefer) for path, target in outputs.items()
+        }
+        yield QuantizeJob(source, edited, options, allocator, recipes, folder, text, given)
+
+
+def _check_options(options: QuantizeOptions) -> None:
+    next_step = "Leave out one of the two."
+    if options.imatrix and options.save_imatrix:
+        raise RefusedError(f"With --imatrix there is no new importance matrix to save. {next_step}")
+    if options.rotate and (options.imatrix or options.save_imatrix):
+        raise RefusedError(f"--rotate mixes the columns that an importance matrix describes. {next_step}")
+    if options.fast and options.prefer:
+        raise RefusedError(f"--fast uses llama.cpp's own layout, so --prefer has nothing to choose. {next_step}")
 
 
 def _name_outputs(output: Path, targets: Sequence[Target], options: QuantizeOptions) -> dict[Path, Target]:
     """Each target's file. With several targets, each one's label is added to the name."""
-    if options.imatrix and options.save_imatrix:
-        raise RefusedError("With --imatrix there is no new importance matrix to save. Leave out one of the two.")
     storage.check_output(output, overwrite=options.overwrite or len(targets) > 1)
     if len(targets) == 1:
         return {output: targets[0]}

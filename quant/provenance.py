@@ -9,18 +9,19 @@ from gguf import GGML_QUANT_VERSION, LlamaFileType
 
 from edgekit.model import catalog
 from edgekit.model.header import Header
+from edgekit.model.shape import read_shape
 from edgekit.quant.budget import Recipe
 from edgekit.quant.job import QuantizeJob
 from edgekit.quant.tensors import Metadata
 
 _RECIPE_VERSION = 1
-_MAX_NAME = 100  # bytes; all of the record has to fit in what the budget sets aside
+_MAX_NAME = 90  # bytes; all of the record has to fit in what the budget sets aside
 
 
 def record(job: QuantizeJob, recipe: Recipe) -> Metadata:
     """The GGUF metadata that says what the file was made from, and how."""
     base = job.source.header
-    metadata: dict[str, str | int] = {
+    metadata: Metadata = {
         "general.file_type": LlamaFileType[f"MOSTLY_{recipe.file_type}"],
         "general.quantization_version": GGML_QUANT_VERSION,
         "edgekit.source": _truncate(job.source.label),
@@ -47,6 +48,12 @@ def _recipe_json(job: QuantizeJob, recipe: Recipe) -> dict[str, object]:
         fields["context"] = recipe.context
     method = replace(recipe.method, feedback=False) if imatrix else recipe.method  # an imatrix holds no Hessian
     fields["method"] = ["stock"] if recipe.is_stock else [name for name, used in asdict(method).items() if used]
+    if recipe.speed_on:
+        fields["speed_on"] = _truncate(recipe.speed_on.name)
+    if job.options.rotate:
+        fields["rotated"] = True
+    if job.options.pruning:
+        fields["pruned_from"] = read_shape(job.source.header).vocabulary
     if recipe.file_type != "Q8_0":
         if imatrix:
             fields["imatrix"] = _truncate(imatrix.name)

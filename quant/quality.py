@@ -1,8 +1,10 @@
 """Measure how far a quantized model's predictions are from its base's: KL divergence and perplexity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +14,17 @@ from edgekit.engine.logits import kl_divergences, log_probabilities
 from edgekit.engine.machine import this_machine
 from edgekit.engine.protocol import AllLogits, Tokenize
 from edgekit.model.header import Header
-from edgekit.model.shape import read_shape
+from edgekit.quant import texts
 from edgekit.quant.chunks import LENGTH, start_token
+from edgekit.quant.vocabulary.alignment import Span, align, base_ids, windows
+from edgekit.quant.vocabulary.tokens import read_vocabulary
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress, Progress, unreported
 
 MAX_TOKENS = 32_768
 _BATCH = 64  # only this many tokens' scores are held at once
+
+LogProbabilities = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -30,52 +36,123 @@ class Quality:
     perplexity: float
     base_perplexity: float
     tokens: int
+    removed_probability: float = 0.0  # that the base gives to pruned tokens
 
 
-def measure(models: Sequence[Header], base: Header, text: str, on_progress: OnProgress = unreported) -> list[Quality]:
-    """Score each model against the base. All read the text side by side, in windows of 512 tokens."""
+@dataclass(frozen=True)
+class QualityReport(Quality):
+    """The scores on edgekit's own held-out text or the user's, and beside the first, those on outside text."""
+
+    outside: Quality | None = None
+    outside_text: str | None = None
+
+
+class _Score(NamedTuple):
+    kl: float
+    agrees: float
+    log_probability: float
+    base_log_probability: float
+    removed_probability: float
+    base_tokens: float
+
+
+def report(
+    models: Sequence[Header], base: Header, text: str | None, on_progress: OnProgress, threads: int | None = None
+) -> list[QualityReport]:
+    """Score on the user's text if there is one. Else score on edgekit's own, and on text that edgekit did not write."""
+    scores = measure(models, base, text or texts.held_out(), on_progress, threads)
+    if text:
+        return [QualityReport(**vars(own)) for own in scores]
+
+    def on_outside_progress(progress: Progress) -> None:
+        on_progress(replace(progress, stage="Scoring on outside text") if progress.stage == "Scoring" else progress)
+
+    outside = measure(models, base, texts.outside(), on_outside_progress, threads)
+    pairs = zip(scores, outside, strict=True)
+    return [QualityReport(**vars(own), outside=other, outside_text=texts.OUTSIDE_NAME) for own, other in pairs]
+
+
+def measure(
+    models: Sequence[Header], base: Header, text: str, on_progress: OnProgress = unreported, threads: int | None = None
+) -> list[Quality]:
+    """Score models of one vocabulary against the base. All read the text side by side, in windows of 512 tokens."""
+    base_vocabulary, vocabulary = read_vocabulary(base), read_vocabulary(models[0])
+    mismatch = RefusedError(
+        f"{models[0].path} and {base.path} have different vocabularies. Give the file that it was made from."
+    )
     with ExitStack() as running:
-        engines, tokenized, machine = [], [], this_machine()
+        engines, machine = [], this_machine(threads)
         for header in (base, *models):
-            engine = running.enter_context(InstrumentedEngine(header, machine, LENGTH, _BATCH, on_progress))
-            engines.append(engine)
-            machine = engine.memory_left  # Metal's free memory does not count other processes
-            tokenized.append(engine.call(Tokenize((text,)))[:MAX_TOKENS])
-            if tokenized[-1] != tokenized[0] or read_shape(header).vocabulary != read_shape(base).vocabulary:
-                raise RefusedError(
-                    f"{header.path} and {base.path} have different vocabularies. Give the file that it was made from."
-                )
-        tokens, bos = tokenized[0], start_token(engine, engine.loaded)
-        scored: list[list[NDArray[np.float32]]] = [[] for _ in models]
-        step = LENGTH - len(bos)
-        for start in range(0, len(tokens), step):
-            window = bos + tokens[start : start + step]
-            for first in range(0, len(window) - 1, _BATCH):
-                on_progress(Progress("Scoring", start + first, len(tokens)))
-                next_tokens = window[first + 1 : first + 1 + _BATCH]
-                request = AllLogits(tuple(window[first : first + len(next_tokens)]), clear_cache=first == 0)
-                expected = log_probabilities(engines[0].call(request))
-                for engine, batches in zip(engines[1:], scored, strict=True):
-                    batches.append(_compare(expected, log_probabilities(engine.call(request)), next_tokens))
-    on_progress(Progress("Scoring", len(tokens), len(tokens)))
-    return [_summary(np.hstack(batches)) for batches in scored]
+            engines.append(running.enter_context(InstrumentedEngine(header, machine, LENGTH, _BATCH, on_progress)))
+            machine = engines[-1].memory_left  # Metal's free memory does not count other processes
+        base_tokens, tokens, *others = (engine.call(Tokenize((text,))) for engine in engines)
+        try:
+            kept = base_ids(vocabulary, base_vocabulary)
+            spans = align(base_tokens, base_vocabulary, tokens, vocabulary)[:MAX_TOKENS]
+        except ValueError:
+            raise mismatch from None
+        if any(other != tokens for other in others):
+            raise mismatch
+        bos = start_token(engines[1], engines[1].loaded)
+        start = Span(bos if kept is None else kept[bos].tolist(), bos)
+        rows: list[list[_Score]] = []
+        for window in windows(spans, start, LENGTH):
+            for row in _score_window(engines, window, kept):
+                if len(rows) % _BATCH == 0:
+                    on_progress(Progress("Scoring", len(rows), len(spans)))
+                rows.append(row)
+    on_progress(Progress("Scoring", len(spans), len(spans)))
+    return [_summary(scores) for scores in zip(*rows, strict=True)]
 
 
-def _compare(expected: NDArray[np.float32], found: NDArray[np.float32], next_tokens: list[int]) -> NDArray[np.float32]:
-    """For each token: the KL divergence, whether the top tokens agree, and both models' log probability of it."""
-    actual = np.arange(len(next_tokens)), next_tokens
-    agrees = expected.argmax(axis=1) == found.argmax(axis=1)
-    return np.array([kl_divergences(expected, found), agrees, found[actual], expected[actual]], np.float32)
+def _score_window(
+    engines: Sequence[InstrumentedEngine], window: Sequence[Span], kept: NDArray[np.intp] | None
+) -> Iterator[list[_Score]]:
+    """For each span but the first, which nothing predicts, each model's score."""
+    base = _predictions(engines[0], [token for span in window for token in span.base], len(window[0].base))
+    tokens = [token for span in window for token in span.tokens]
+    models = [_predictions(engine, tokens, len(window[0].tokens)) for engine in engines[1:]]
+    for span in window[1:]:
+        expected = list(islice(base, len(span.base)))
+        yield [_compare(expected, list(islice(model, len(span.tokens))), span, kept) for model in models]
 
 
-def _summary(scored: NDArray[np.float32]) -> Quality:
-    kl, agrees, found, expected = scored.astype(np.float64)
+def _predictions(engine: InstrumentedEngine, tokens: Sequence[int], first: int) -> Iterator[LogProbabilities]:
+    """The predictions of each token from the `first` on."""
+    for start in range(0, len(tokens) - 1, _BATCH):
+        batch = tuple(tokens[start : min(start + _BATCH, len(tokens) - 1)])
+        yield from log_probabilities(engine.call(AllLogits(batch, clear_cache=start == 0)))[max(0, first - 1 - start) :]
+
+
+def _compare(
+    expected: Sequence[LogProbabilities], found: Sequence[LogProbabilities], span: Span, kept: NDArray[np.intp] | None
+) -> _Score:
+    """Compare the predictions at the span's start, where both models have read the same text."""
+    base, top, log_kept = expected[0], found[0].argmax(), 0.0
+    if kept is not None:
+        # The divergence over the tokens that are left, plus what it costs to have lost the others.
+        shared = log_probabilities(base[kept])
+        log_kept = min(0.0, float(base[kept[top]] - shared[top]))
+        base, top = shared, kept[top]
+    return _Score(
+        kl=float(kl_divergences(base, found[0])) - log_kept,
+        agrees=float(top == expected[0].argmax()),
+        log_probability=sum(float(row[token]) for row, token in zip(found, span.tokens, strict=True)),
+        base_log_probability=sum(float(row[token]) for row, token in zip(expected, span.base, strict=True)),
+        removed_probability=1 - np.exp(log_kept),
+        base_tokens=len(span.base),
+    )
+
+
+def _summary(scores: Sequence[_Score]) -> Quality:
+    kl, agrees, found, expected, removed, base_tokens = np.array(scores).T
     return Quality(
         kl_mean=float(kl.mean()),
         kl_standard_error=float(kl.std() / np.sqrt(len(kl))),
         kl_p99=float(np.percentile(kl, 99)),
         top1_agreement=float(agrees.mean()),
-        perplexity=float(np.exp(-found.mean())),
-        base_perplexity=float(np.exp(-expected.mean())),
+        perplexity=float(np.exp(-found.sum() / base_tokens.sum())),
+        base_perplexity=float(np.exp(-expected.sum() / base_tokens.sum())),
         tokens=len(kl),
+        removed_probability=float(removed.mean()),
     )

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from edgekit.engine.engine import smoke_test
 from edgekit.engine.instrumented import InstrumentedEngine
@@ -16,16 +17,15 @@ from edgekit.engine.process import EngineProcess
 from edgekit.engine.protocol import Fallback, Importance, Quantize
 from edgekit.model import reports
 from edgekit.model.header import Header, Tensor, read_header
-from edgekit.profiles.host import read_host
-from edgekit.quant import allocation, chunks, provenance, quality, sensitivity, texts, workfolder
+from edgekit.quant import allocation, chunks, provenance, quality, sensitivity, workfolder
 from edgekit.quant.budget import QuantizeMethod, Recipe
 from edgekit.quant.calibrate import Calibration
 from edgekit.quant.forecast import forecast
 from edgekit.quant.imatrix import write_imatrix
 from edgekit.quant.job import EMBEDDINGS, QuantizeJob
-from edgekit.quant.quality import Quality
+from edgekit.quant.quality import QualityReport
 from edgekit.quant.rounding.workers import RoundingTask, round_all
-from edgekit.quant.tensors import write_copy
+from edgekit.quant.tensors import Replacement, read_bytes, write_copy
 from edgekit.system import storage
 from edgekit.system.errors import EdgekitError, RefusedError
 from edgekit.system.progress import OnProgress, Progress, unreported
@@ -37,7 +37,7 @@ _IMATRIX_FILE = "imatrix.gguf"
 class QuantizeResult:
     header: Header
     fallbacks: tuple[Fallback, ...]  # tensors whose width ruled out the wanted type
-    quality: Quality | None = None
+    quality: QualityReport | None = None
 
 
 def quantize(
@@ -47,9 +47,9 @@ def quantize(
 
     With `keep_work`, a later job for the same output reuses the calibration.
     """
-    cores = read_host().cores
+    cores = job.options.cores
     storage.check_free_space(job.folder, forecast(job, cores).disk_bytes - workfolder.reusable_bytes(job.folder))
-    with workfolder.locked(job.folder, _fingerprint(job)):
+    with workfolder.locked(job.folder, _fingerprint(job)), threadpool_limits(job.options.threads):
         try:
             pipeline = _Pipeline(job, cores, on_progress)
             pipeline.calibrate()
@@ -59,7 +59,7 @@ def quantize(
             raise
         if score:
             headers = [result.header for result in results]
-            scores = quality.measure(headers, pipeline.base, texts.held_out(), on_progress)
+            scores = quality.report(headers, pipeline.original, None, on_progress, job.options.threads)
             results = [replace(result, quality=found) for result, found in zip(results, scores, strict=True)]
         results = _move_into_place(job, results)
         if not keep_work:
@@ -89,6 +89,7 @@ def _move_into_place(job: QuantizeJob, results: Sequence[QuantizeResult]) -> lis
 def _fingerprint(job: QuantizeJob) -> str:
     """A hash of all that the work folder's contents depend on."""
     digest = hashlib.sha256(f"{version('edgekit')} {job.source.fingerprint()} {job.rounds} {job.text}".encode())
+    digest.update(f"{job.options.rotate} {job.options.pruning}".encode())
     for name, squares in (job.given_importance or {}).items():
         digest.update(name.encode() + squares.tobytes())
     return digest.hexdigest()
@@ -101,7 +102,8 @@ class _Pipeline:
         self._job = job
         self._cores = cores
         self._on_progress = on_progress
-        self.base = job.source.materialize(job.folder, on_progress)
+        self.original = job.source.materialize(job.folder, on_progress)
+        self.base = job.edited.materialize(self.original, job.folder, on_progress)
         self._importance: Importance = job.given_importance or {}
         self._hessians: dict[str, Path] = {}
 
@@ -139,12 +141,13 @@ class _Pipeline:
             results.append(QuantizeResult(read_header(path), fallbacks))
         for number, result in enumerate(results):
             self._on_progress(Progress("Load test", number, len(results)))
-            smoke_test(result.header.path)
+            smoke_test(result.header.path, self._cores)
         self._on_progress(Progress("Load test", len(results), len(results)))
         return results
 
     def _engine(self, ubatch: int) -> InstrumentedEngine:
-        return InstrumentedEngine(self.base, this_machine(), chunks.LENGTH, ubatch, self._on_progress)
+        machine = this_machine(self._job.options.threads)
+        return InstrumentedEngine(self.base, machine, chunks.LENGTH, ubatch, self._on_progress)
 
     def _measure_sensitivity(self, probe: chunks.Tokens) -> None:
         allocator = self._job.allocator
@@ -188,7 +191,7 @@ class _Pipeline:
 
     def _write_rounded(self, recipe: Recipe, tasks: Sequence[RoundingTask], path: Path) -> tuple[Fallback, ...]:
         """Assemble the file from tensors that are already rounded."""
-        rounded = {task.tensor.name: (task.type, task.output) for task in tasks}
+        rounded = {task.tensor.name: Replacement(task.type, read_bytes(task.output)) for task in tasks}
         write_copy(self.base, path, provenance.record(self._job, recipe), rounded)
         return tuple(
             Fallback(task.tensor.name, task.tensor.shape[0], allocation.WIDE_BLOCK, recipe.file_type, task.type)

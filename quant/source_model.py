@@ -44,7 +44,7 @@ class SourceModel:
 
 
 @contextmanager
-def open_source_model(source: str, on_progress: OnProgress) -> Iterator[SourceModel]:
+def open_source_model(source: str, on_progress: OnProgress, *, may_download: bool = True) -> Iterator[SourceModel]:
     path = storage.user_path(source)
     if path.is_file() and path.suffix.lower() not in (".safetensors", ".json"):
         header = read_header(path.absolute())
@@ -56,7 +56,7 @@ def open_source_model(source: str, on_progress: OnProgress) -> Iterator[SourceMo
             )
         yield SourceModel(str(header.metadata.get("edgekit.source", path.name)), header)
         return
-    checkpoint = open_checkpoint(source, on_progress)
+    checkpoint = open_checkpoint(source, on_progress, may_download=may_download)
     with TemporaryDirectory() as scratch:
         sparse = Path(scratch, "header.gguf")
         write_sparse(checkpoint, sparse, "F16")

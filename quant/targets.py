@@ -1,10 +1,13 @@
 """What a user can ask for: a type, a size, or the best file for a device."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from edgekit.profiles.profile import Profile
 from edgekit.system.errors import RefusedError
 from edgekit.system.units import read_size
+
+Preference = Literal["speed", "quality"]
 
 TYPES = (
     *("Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q4_K_M", "Q4_K_S", "Q4_0", "IQ4_NL", "IQ4_XS"),

@@ -1,9 +1,8 @@
 """Read a GGUF's weights, and write a copy of it with other ones."""
 
-import shutil
 import struct
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gguf
@@ -14,11 +13,21 @@ from numpy.typing import NDArray
 from edgekit.model.header import Header, Part, Tensor, stored_bytes
 
 TensorTypes = Mapping[str, str]  # the type of each tensor that is quantized
-Metadata = Mapping[str, str | int]
+MetadataValue = str | int | bool | Sequence[str] | Sequence[int] | Sequence[float]
+Metadata = dict[str, MetadataValue]
 
 _ALIGNMENT = 32
 _COPY_BYTES = 2**24
 _DROPPED_KEYS = ("general.alignment", "split.no", "split.count", "split.tensors.count")  # untrue of a copy
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """A tensor's new contents."""
+
+    type: str
+    data: Iterable[bytes]  # read only as it is written
+    shape: tuple[int, ...] | None = None  # None keeps it
 
 
 def padded(size: int) -> int:
@@ -42,48 +51,64 @@ def read_rows(part: Part, tensor: Tensor, rows: range) -> NDArray[np.float32]:
     return np.asarray(gguf.dequantize(raw.reshape(len(rows), -1), GGMLQuantizationType[tensor.type]), np.float32)
 
 
-def write_copy(base: Header, output: Path, metadata: Metadata, rounded: Mapping[str, tuple[str, Path]]) -> None:
-    """Write the model as one file, with this metadata added and the `rounded` tensors replaced.
+def read_bytes(path: Path, start: int = 0, size: int | None = None) -> Iterator[bytes]:
+    """A file, or a stretch of it, in pieces."""
+    size = path.stat().st_size - start if size is None else size
+    with path.open("rb") as file:
+        file.seek(start)
+        for done in range(0, size, _COPY_BYTES):
+            yield file.read(min(_COPY_BYTES, size - done))
 
-    `rounded` gives each one's type and the file of its bytes. All else is copied byte for byte.
+
+def write_copy(
+    base: Header, output: Path, metadata: Metadata, replaced: Mapping[str, Replacement], *, sparse: bool = False
+) -> None:
+    """Write the model as one file, with this metadata added and these tensors replaced.
+
+    All else is copied byte for byte. A sparse file has the same header and size, and no weights.
     """
     kept = [span for key, span in base.spans.items() if key not in metadata and key not in _DROPPED_KEYS]
-    planned = with_layout(base, {name: kind for name, (kind, _) in rounded.items()}).tensors
+    shapes = {name: new.shape for name, new in replaced.items() if new.shape}
+    reshaped = replace(base, tensors=tuple(replace(t, shape=shapes.get(t.name, t.shape)) for t in base.tensors))
+    planned = with_layout(reshaped, {name: new.type for name, new in replaced.items()}).tensors
     with output.open("wb") as file:
-
-        def copy(path: Path, start: int, size: int) -> None:
-            with path.open("rb") as source:
-                source.seek(start)
-                for done in range(0, size, _COPY_BYTES):
-                    file.write(source.read(min(_COPY_BYTES, size - done)))
 
         def pad() -> None:
             file.write(bytes(-file.tell() % _ALIGNMENT))
 
         file.write(b"GGUF" + struct.pack("<IQQ", gguf.GGUF_VERSION, len(planned), len(kept) + len(metadata)))
         for span in kept:
-            copy(base.path, span.start, span.stop - span.start)
-        file.writelines(map(_encode_entry, metadata, metadata.values()))
+            file.writelines(read_bytes(base.path, span.start, span.stop - span.start))
+        file.writelines(_encode_string(key) + _encode_value(value) for key, value in metadata.items())
         for tensor in planned:
             numbers = len(tensor.shape), *tensor.shape, GGMLQuantizationType[tensor.type], tensor.offset
             file.write(_encode_string(tensor.name) + struct.pack(f"<I{len(tensor.shape)}QIQ", *numbers))
-        for tensor in base.tensors:
-            pad()
-            if tensor.name in rounded:
-                with rounded[tensor.name][1].open("rb") as replacement:
-                    shutil.copyfileobj(replacement, file)
-            else:
-                part = base.part_with(tensor)
-                copy(part.path, part.data_start + tensor.offset, tensor.size)
         pad()
+        if sparse:
+            file.truncate(file.tell() + sum(padded(tensor.size) for tensor in planned))
+            return
+        for tensor in base.tensors:
+            part = base.part_with(tensor)
+            unchanged = read_bytes(part.path, part.data_start + tensor.offset, tensor.size)
+            file.writelines(replaced[tensor.name].data if tensor.name in replaced else unchanged)
+            pad()
 
 
-def _encode_entry(key: str, value: str | int) -> bytes:
+def _encode_value(value: MetadataValue) -> bytes:
+    """With the types that llama.cpp insists on: a number is unsigned, but signed in an array."""
+    if isinstance(value, bool):
+        return struct.pack("<I?", GGUFValueType.BOOL, value)
+    if isinstance(value, int):
+        return struct.pack("<II", GGUFValueType.UINT32, value)
     if isinstance(value, str):
-        return _encode_string(key) + struct.pack("<I", GGUFValueType.STRING) + _encode_string(value)
-    return _encode_string(key) + struct.pack("<II", GGUFValueType.UINT32, value)
+        return struct.pack("<I", GGUFValueType.STRING) + _encode_string(value)
+    kind = GGUFValueType.get_type(value[0]) if value else GGUFValueType.INT32
+    start = struct.pack("<IIQ", GGUFValueType.ARRAY, kind, len(value))
+    if kind == GGUFValueType.STRING:
+        return start + b"".join(_encode_string(str(text)) for text in value)
+    return start + np.array(value, "<f4" if kind == GGUFValueType.FLOAT32 else "<i4").tobytes()
 
 
 def _encode_string(text: str) -> bytes:
-    data = text.encode(errors="replace")
+    data = text.encode(errors="surrogateescape")
     return struct.pack("<Q", len(data)) + data

@@ -1,14 +1,22 @@
 """The texts that a model is calibrated and scored on."""
 
+import copy
+import inspect
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from fractions import Fraction
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 from edgekit.model import textonly
 from edgekit.system.errors import RefusedError
 from edgekit.workspace.listing import check_repository, list_files
 
+OUTSIDE_NAME = f"Python {sys.version_info.major}.{sys.version_info.minor}'s documentation and library"
+_OUTSIDE_CHARACTERS = 2000  # from each part
 _MAX_BYTES = 4_000_000
 _MIN_CHARACTERS = 500
 _CHARACTERS_FROM_A_FILE = 4000
@@ -24,6 +32,17 @@ def bundled_calibration() -> str:
 def held_out() -> str:
     """The text that files are scored on. It is never used to calibrate."""
     return files(__package__).joinpath("calibration/held_out/text.txt").read_text(encoding="utf-8")
+
+
+def outside() -> str:
+    """A second text to score on, in other people's style: parts of this Python's documentation and library."""
+    from pydoc_data.topics import topics  # large
+
+    sources = [
+        inspect.getsource(member) for member in (Fraction.limit_denominator, shlex.shlex.read_token, copy.deepcopy)
+    ]
+    parts = chain(*zip((topics[name] for name in ("assignment", "with", "numeric-types")), sources, strict=True))
+    return "\n\n".join(part[:_OUTSIDE_CHARACTERS] for part in parts)
 
 
 def read_text(path: Path) -> str:

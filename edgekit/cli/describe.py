@@ -16,6 +16,7 @@ def file_json(header: "Header") -> dict[str, Any]:
         "type": header.file_type,
         "bytes": header.file_bytes,
         "parameters": header.parameters,
+        "rotated": header.is_rotated,
         "tensors": {tensor.name: tensor.type for tensor in header.tensors},
     }
 

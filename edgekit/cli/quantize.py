@@ -1,21 +1,18 @@
 """Commands that make a small model and judge it."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 import click
 
-from edgekit.cli import completion, describe, options
-from edgekit.cli.output import Reporter, note, say, say_fields, say_json
+from edgekit.cli import completion, options
+from edgekit.cli import quantize_report as report
+from edgekit.cli.output import Reporter, note, say, say_json
 from edgekit.profiles.layout import MIN_CONTEXT
-from edgekit.system.display import counted, duration, file_size, memory_size
 from edgekit.system.errors import RefusedError
 
-if TYPE_CHECKING:
-    from edgekit.ops.quantize import Prepared, Quality, QuantizeJob, QuantizeResult, Recipe
+_threads = click.option("--threads", type=click.IntRange(1, 512), metavar="N", help="Else one for each core.")
 
 
 @click.command()
@@ -45,6 +42,18 @@ if TYPE_CHECKING:
 @click.option("--imatrix", type=options.UserPath(), metavar="FILE", help="Use this llama.cpp importance matrix.")
 @click.option("--save-imatrix", type=options.UserPath(), metavar="FILE", help="Also write one.")
 @click.option("--fast", is_flag=True, help="Use llama.cpp's stock layout and rounding.")
+@click.option(
+    "--prefer",
+    type=click.Choice(["speed", "quality"], case_sensitive=False),
+    help="What the layout favours; speed with --for a CPU, else quality.",
+)
+@click.option("--rotate", is_flag=True, help="Rotate the weights first. Older runtimes then write nonsense.")
+@click.option("--prune-vocabulary", is_flag=True, help="Keep only the tokens in Latin letters and symbols.")
+@click.option(
+    "--keep-script", "scripts", multiple=True, metavar="NAME", help="Also those in this script, such as cyrillic."
+)
+@click.option("--keep-tokens", type=click.IntRange(min=1), metavar="N", help="Also prune the rarest, down to N.")
+@_threads
 @click.option("--dry-run", is_flag=True, help="Only say what size, time, memory and disk to expect.")
 @options.as_json
 @options.text_only
@@ -61,6 +70,12 @@ def quantize(
     imatrix: Path | None,
     save_imatrix: Path | None,
     fast: bool,
+    prefer: Literal["speed", "quality"] | None,
+    rotate: bool,
+    prune_vocabulary: bool,
+    scripts: tuple[str, ...],
+    keep_tokens: int | None,
+    threads: int | None,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -76,10 +91,22 @@ def quantize(
     if (context or reserve) and not profiles:
         option = "--ctx" if context else "--reserve"
         raise RefusedError(f"{option} only says how much room --for must leave. Add --for PROFILE, or leave it out.")
+    if (scripts or keep_tokens) and not prune_vocabulary:
+        option = "--keep-script" if scripts else "--keep-tokens"
+        raise RefusedError(f"{option} only says what --prune-vocabulary keeps. Add that, or leave it out.")
     type_names = [name for listed in types for name in listed.split(",")]
     targets = quantize.parse_targets(type_names, sizes, profiles, context, reserve)
     chosen = quantize.QuantizeOptions(
-        calibration=calibration, imatrix=imatrix, save_imatrix=save_imatrix, fast=fast, overwrite=force
+        calibration=calibration,
+        imatrix=imatrix,
+        save_imatrix=save_imatrix,
+        fast=fast,
+        overwrite=force,
+        rotate=rotate,
+        pruning=quantize.parse_pruning(scripts, keep_tokens) if prune_vocabulary else None,
+        prefer=prefer,
+        threads=threads,
+        dry_run=dry_run,
     )
     announce = say if dry_run and not as_json else note
     with Reporter() as reporter:
@@ -87,26 +114,28 @@ def quantize(
         def show(event: object) -> None:
             reporter(event)
             if isinstance(event, quantize.Prepared):
-                announce("\n".join(_announcement(event)))
+                announce("\n".join(report.announcement(event)))
                 if dry_run and as_json:
                     forecast = {"forecast": asdict(event.forecast)}
-                    _say_reports([_planned_json(event.job, path) | forecast for path in event.job.recipes])
+                    report.say_reports([report.planned_json(event.job, path) | forecast for path in event.job.recipes])
 
-        prepared, results = quantize.quantize(source, output, targets, chosen, show, dry_run=dry_run)
+        prepared, results = quantize.quantize(source, output, targets, chosen, show)
     if not as_json:
         for result in results:
-            _say_result(result)
+            report.say_result(result)
     elif not dry_run:
-        _say_reports([_recipe_json(prepared.job, result.header.path) | _result_json(result) for result in results])
+        job = prepared.job
+        report.say_reports([report.recipe_json(job, made.header.path) | report.result_json(made) for made in results])
 
 
 @click.command()
 @click.argument("model", shell_complete=completion.models)
 @click.option("--base", required=True, type=options.UserPath(), metavar="FILE", help="The GGUF that it was made from.")
 @click.option("--text", type=options.UserPath(), metavar="PATH", help="UTF-8 text or a project's folder to score on.")
+@_threads
 @options.as_json
 @options.text_only
-def quality(model: str, base: Path, text: Path | None, as_json: bool) -> None:
+def quality(model: str, base: Path, text: Path | None, threads: int | None, as_json: bool) -> None:
     """Measure how far a model's predictions are from its base's.
 
     MODEL is a GGUF file or a model's name.
@@ -114,89 +143,8 @@ def quality(model: str, base: Path, text: Path | None, as_json: bool) -> None:
     from edgekit.ops import models, quantize
 
     with Reporter() as reporter:
-        result = quantize.quality(models.find(model), base, text, reporter)
+        result = quantize.quality(models.find(model), base, text, reporter, threads)
     if as_json:
         say_json(asdict(result))
     else:
-        _say_quality(result)
-
-
-def _announcement(prepared: "Prepared") -> Iterator[str]:
-    job, expected = prepared.job, prepared.forecast
-    for path, recipe in job.recipes.items():
-        how = f"stock {recipe.file_type}" if recipe.is_stock else "a type chosen for each tensor"
-        bits = 8 * recipe.budget / job.source.header.parameters
-        yield f"{path}: {file_size(recipe.budget)}, {bits:.2f} bits a weight, {how}."
-        yield from _trade_offs(recipe)
-        yield from recipe.notes
-    if job.uncalibrated and (job.calibrates or job.options.imatrix):
-        cause = "are not in the importance matrix, or never run" if job.options.imatrix else "never run in calibration"
-        yield f"Tensors that {cause} get a type that needs none: {_roles(job.uncalibrated)}."
-    if job.options.imatrix and job.rounds:
-        yield (
-            "An importance matrix holds too little for error feedback, and often nothing on the output head, "
-            "whose columns then count alike. Without --imatrix, the file would be better."
-        )
-    yield (
-        f"Expect about {duration(expected.seconds)} on this CPU, {memory_size(expected.memory_bytes)} of memory "
-        f"and {file_size(expected.disk_bytes)} of disk."
-    )
-
-
-def _trade_offs(recipe: "Recipe") -> Iterator[str]:
-    if recipe.trade_offs:
-        yield f"  What {recipe.target.label} has room for:"
-        yield f"  {'context':>9}{'file':>11}{'bits':>6}  tokens/s (predicted)"
-    for row in recipe.trade_offs:
-        speed = "{:.0f} to {:.0f}".format(*row.decode_tps) + ("  <- this file" if row.context == recipe.context else "")
-        yield f"  {row.context:>9,}{file_size(row.file_bytes):>11}{row.bits:>6.1f}  {speed}"
-
-
-def _planned_json(job: "QuantizeJob", path: Path) -> dict[str, Any]:
-    recipe = job.recipes[path]
-    file = describe.file_json(job.allocator.file(job.allocator.layout_for(recipe)))
-    return file | {"path": str(path), "type": recipe.file_type} | _recipe_json(job, path)
-
-
-def _recipe_json(job: "QuantizeJob", path: Path) -> dict[str, Any]:
-    recipe = job.recipes[path]
-    device = {"context": recipe.context, "trade_offs": list(map(asdict, recipe.trade_offs))} if recipe.context else {}
-    return device | {"budget_bytes": recipe.budget, "uncalibrated": job.uncalibrated}
-
-
-def _result_json(result: "QuantizeResult") -> dict[str, Any]:
-    scores = result.quality and asdict(result.quality)
-    return describe.file_json(result.header) | {"fallbacks": list(map(asdict, result.fallbacks)), "quality": scores}
-
-
-def _say_reports(reports: list[dict[str, Any]]) -> None:
-    say_json(reports[0] if len(reports) == 1 else {"files": reports})
-
-
-def _say_result(result: "QuantizeResult") -> None:
-    say(f"\n{describe.wrote(result.header)}\nWeights by type: {describe.shares(result.header)}")
-    causes: dict[str, list[str]] = {}
-    for f in result.fallbacks:
-        cause = f"fell back from {f.wanted} to {f.used}: {f.columns:,} columns do not divide into blocks of {f.block}"
-        causes.setdefault(cause, []).append(f.tensor)
-    for cause, names in causes.items():
-        say(f"{counted(len(names), 'tensor')} {cause}.\n  {_roles(names)}")
-    if result.quality:
-        _say_quality(result.quality)
-
-
-def _say_quality(scores: "Quality") -> None:
-    say(f"Against the base, on {counted(scores.tokens, 'token')} not used in calibration:")
-    say_fields(
-        {
-            "  KL divergence": f"{scores.kl_mean:.4f} ± {scores.kl_standard_error:.4f} (0 is identical)",
-            "  99th percentile": f"{scores.kl_p99:.3f}",
-            "  Same top token": f"{scores.top1_agreement:.1%}",
-            "  Perplexity": f"{scores.perplexity:.2f} (base {scores.base_perplexity:.2f})",
-        }
-    )
-
-
-def _roles(names: Iterable[str]) -> str:
-    roles = Counter(name.removesuffix(".weight").rpartition(".")[2] for name in names)
-    return ", ".join(f"{role} ({count})" for role, count in roles.items())
+        report.say_quality(result)

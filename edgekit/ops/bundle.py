@@ -47,6 +47,8 @@ def create(
         _warn_unless_portable(wheelhouse.target, on_report)
     if not any(member.file_name == reports.FILE_NAME for member in manifest.members):
         on_report(Info("This file has no quality report. To add one, first run `edgekit quality MODEL --base FILE`."))
+    if header.runtime_warning:
+        on_report(progress.Warning(header.runtime_warning))
     if output.stat().st_size > _LARGEST_ON_FAT32:
         on_report(progress.Warning("It is over 4 GiB, so the stick must not be FAT32. exFAT will do."))
     return manifest

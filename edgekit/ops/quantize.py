@@ -7,7 +7,6 @@ from pathlib import Path
 from edgekit.model import reports
 from edgekit.model.header import read_header
 from edgekit.ops import profiles
-from edgekit.profiles.host import read_host
 from edgekit.quant import provenance, texts
 from edgekit.quant import quantize as quantizer
 from edgekit.quant.budget import Recipe as Recipe
@@ -17,9 +16,12 @@ from edgekit.quant.job import QuantizeJob as QuantizeJob
 from edgekit.quant.job import QuantizeOptions as QuantizeOptions
 from edgekit.quant.job import prepare
 from edgekit.quant.quality import Quality as Quality
-from edgekit.quant.quality import measure
+from edgekit.quant.quality import QualityReport as QualityReport
+from edgekit.quant.quality import report
 from edgekit.quant.quantize import QuantizeResult as QuantizeResult
 from edgekit.quant.targets import DeviceTarget, Target, parse_size, parse_type
+from edgekit.quant.vocabulary.prune import Pruning
+from edgekit.quant.vocabulary.scripts import parse_scripts
 from edgekit.system import progress
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress, Report
@@ -44,20 +46,22 @@ def parse_targets(
     ]
 
 
+def parse_pruning(scripts: Iterable[str], max_tokens: int | None) -> Pruning:
+    return Pruning(parse_scripts(scripts), max_tokens)
+
+
 def quantize(
     source: str,
     output: Path,
     targets: Sequence[Target],
     options: QuantizeOptions,
     on_event: Callable[[Report | Prepared], None],
-    *,
-    dry_run: bool = False,
 ) -> tuple[Prepared, list[QuantizeResult]]:
     """One file for each target. An interrupted run resumes."""
     with prepare(source, output, targets, options, on_event) as job:
-        on_event(prepared := Prepared(job, forecast(job, read_host().cores)))
+        on_event(prepared := Prepared(job, forecast(job, options.cores)))
         try:
-            return prepared, [] if dry_run else quantizer.quantize(job, on_event)
+            return prepared, [] if options.dry_run else quantizer.quantize(job, on_event)
         except BaseException as error:
             if not isinstance(error, RefusedError) and job.folder.exists():
                 kept = f"The work so far is kept in {job.folder}."
@@ -65,12 +69,14 @@ def quantize(
             raise
 
 
-def quality(model: Path, base: Path, text: Path | None, on_progress: OnProgress) -> Quality:
-    """Score on `text`, or else on edgekit's held-out text. The figures are saved, and go into bundles."""
+def quality(
+    model: Path, base: Path, text: Path | None, on_progress: OnProgress, threads: int | None = None
+) -> QualityReport:
+    """Score on `text`, or else on edgekit's own and on outside text. The figures are saved, and go into bundles."""
     header, base_header = read_header(model), read_header(base)
-    scored = texts.read_text(text) if text else texts.held_out()
-    if provenance.was_calibrated_on(header, scored):
+    scored = texts.read_text(text) if text else None
+    if scored and provenance.was_calibrated_on(header, scored):
         raise RefusedError(f"{model} was calibrated on this text, which would flatter it. Give another with --text.")
-    (result,) = measure([header], base_header, scored, on_progress)
+    (result,) = report([header], base_header, scored, on_progress, threads)
     reports.save(header, asdict(result), base.name, text.name if text else None)
     return result

@@ -107,3 +107,30 @@ def test_a_file_for_a_device_leaves_room_for_what_only_the_engine_knows(tmp_path
     modelled = budget("qwen3")
     assert loads == []
     assert 80e6 < modelled - budget("maincoder") < 160e6
+
+
+@pytest.mark.parametrize("model", ["frognano", "nanbeige"])
+@pytest.mark.parametrize("name", ["IQ2_M", "IQ3_XXS", "Q4_K_M"])
+def test_a_layout_for_speed_keeps_its_size_and_gains_more_than_it_costs(allocators, model, name):
+    allocator = allocators[model]
+    recipe = allocator.recipe(TypeTarget(name), fast=False, prefer="speed")
+    assert 0.98 * recipe.budget <= allocator.file(allocator.layout_for(recipe)).file_bytes <= recipe.budget
+    both = allocator.speed_trade_off(recipe)
+    assert both.speed_tps[0] / both.quality_tps[0] >= both.kl_ratio - 0.01
+    assert name == "Q4_K_M" or both.speed_tps[0] > 1.3 * both.quality_tps[0]
+
+
+@pytest.mark.parametrize(
+    ("device", "prefer", "weighs_speed"),
+    [("cpu-8gb", None, True), ("cpu-8gb", "quality", False), ("gpu-4gb", None, False), ("apple-8gb", "speed", True)],
+)
+def test_a_device_decides_whether_speed_counts_unless_the_user_does(allocators, device, prefer, weighs_speed):
+    recipe = allocators["nanbeige"].recipe(DeviceTarget(named_profile(device), 16_384), fast=False, prefer=prefer)
+    assert (recipe.speed_on is not None) == weighs_speed
+
+
+@pytest.mark.parametrize(
+    ("target", "warns"), [(TypeTarget("IQ2_S"), True), (parse_size("1.4GB"), True), (TypeTarget("Q4_K_M"), False)]
+)
+def test_low_bits_are_warned_of_for_a_type_and_a_size(allocators, target, warns):
+    assert any("costs much quality" in note for note in planned(allocators["frognano"], target)[0].notes) == warns

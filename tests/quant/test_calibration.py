@@ -15,6 +15,7 @@ from edgekit.model.header import read_header
 from edgekit.profiles.library import named_profile
 from edgekit.quant import chunks, quality, texts
 from edgekit.quant.convert import convert
+from edgekit.quant.tensors import write_copy
 from edgekit.system.errors import RefusedError
 from tests.quant.oracle import TOKENS, engine_tokens, relative_error
 from tests.standins import checkpoints
@@ -113,6 +114,13 @@ def test_quality_matches_the_same_sums_in_transformers(llama_folder, llama_f16, 
     assert found.top1_agreement == pytest.approx((p.argmax(-1) == q.argmax(-1)).mean(), abs=0.02)
     assert found.perplexity == pytest.approx(np.exp(-q[np.arange(len(q)), following].mean()), rel=0.01)
     assert (same.kl_mean, same.top1_agreement, same.perplexity) == (0, 1, same.base_perplexity)
+
+
+def test_the_base_reads_the_start_token_that_the_model_does(llama_f16, tmp_path):
+    base = read_header(llama_f16)
+    write_copy(base, tmp_path / "bos.gguf", {"tokenizer.ggml.add_bos_token": True}, {})
+    (found,) = quality.measure([read_header(tmp_path / "bos.gguf")], base, texts.held_out()[:600])
+    assert (found.kl_mean, found.tokens) == (0, len(engine_tokens(llama_f16, [texts.held_out()[:600]])[0]))
 
 
 def test_quality_refuses_an_unrelated_base(llama_f16, fixing_parrot):

@@ -58,7 +58,7 @@ def test_a_hybrid_checkpoint_passes_every_step_and_beats_stock(tmp_path, make):
     assert ours.header.file_bytes <= 0.94 * stock.header.file_bytes
     assert ours.quality.kl_mean < 0.9 * stock.quality.kl_mean
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["q.gguf"]
-    assert len(stages(reports)) == 8
+    assert len(stages(reports)) == 9
     for stage in stages(reports):
         shares = [report.done / report.total for report in reports if report.stage == stage]
         assert (shares == sorted(shares), shares[-1]) == (True, 1)

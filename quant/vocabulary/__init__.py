@@ -1,0 +1,1 @@
+"""Read a GGUF's vocabulary, and prune it."""
