@@ -19,8 +19,16 @@ function(edgekit_adjust_targets)
     if(TARGET ggml-cpu-sapphirerapids)
         target_compile_options(ggml-cpu-sapphirerapids PRIVATE -mno-amx-tile -mno-amx-int8)
     endif()
-    # NVIDIA's own wheels of the CUDA runtime and cuBLAS, for a laptop without the toolkit.
     if(TARGET ggml-cuda)
+        # CMake takes the toolkit's folder to be on the loader's path, and so leaves it out. It often is not.
+        if(NOT EDGEKIT_PORTABLE)
+            foreach(library IN LISTS CUDA_cudart_LIBRARY CUDA_cublas_LIBRARY)
+                get_filename_component(library "${library}" REALPATH)
+                get_filename_component(folder "${library}" DIRECTORY)
+                set_property(TARGET ggml-cuda APPEND PROPERTY INSTALL_RPATH "${folder}")
+            endforeach()
+        endif()
+        # NVIDIA's own wheels of the CUDA runtime and cuBLAS, for a laptop without the toolkit.
         foreach(package cuda_runtime cublas cu13)
             set_property(TARGET ggml-cuda APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/${package}/lib")
         endforeach()
