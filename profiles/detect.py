@@ -119,6 +119,8 @@ def gpu_problem(host: Host, devices: Sequence[EngineDevice], build: EngineBuild)
     cause, next_step = "it finds no GPU to use", "Install or update the GPU's driver."
     if library.startswith(("libcudart", "libcublas")):
         cause, next_step = f"{library} is missing", "docs/install.md tells how to add edgekit's `cuda` extra."
+        if not card:
+            cause, next_step = f"it finds no NVIDIA driver, and {cause}", f"Install the driver first. {next_step}"
     elif build.load_error:
         cause = f"its driver does not load ({build.load_error})"
     place = "the integrated GPU" if devices else "the CPU"

@@ -182,6 +182,20 @@ def test_the_cpu_build_has_no_metal_though_the_binding_forces_it_on_a_mac(tmp_pa
     assert f"Metal is {metal}" in subprocess.run(argv, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.parametrize("portable", [False, True])
+def test_a_cuda_engine_looks_in_its_toolkit_unless_it_is_for_other_machines(tmp_path, portable):
+    toolkit = tmp_path.resolve() / "my toolkit"
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.21)
+        project(llama.cpp NONE)
+        add_custom_target(ggml-cuda)
+        set(CUDA_cudart_LIBRARY "{toolkit}/libcudart.so" CACHE FILEPATH "")
+        file(GENERATE OUTPUT rpath CONTENT "$<TARGET_PROPERTY:ggml-cuda,INSTALL_RPATH>")""")
+    argv = ["cmake", "-S", tmp_path, "-B", tmp_path / "build", *Build("cuda", portable).cmake_flags()]
+    subprocess.run(argv, capture_output=True, check=True)
+    folders = (tmp_path / "build/rpath").read_text().split(";")
+    assert (str(toolkit) in folders, "$ORIGIN/../../nvidia/cublas/lib" in folders) == (not portable, True)
+
+
 @pytest.mark.parametrize("macro", ["__AMX_TILE__", "__AVX2__"])
 def test_amx_is_left_out_where_the_compiler_would_use_it(setup, programs, macro):
     programs({"c++": f"echo '#define {macro} 1'"})

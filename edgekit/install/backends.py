@@ -29,9 +29,9 @@ class GgmlBackend:
 
 
 BACKENDS = {
-    "cuda": GgmlBackend(("-DGGML_CUDA=ON", "-DGGML_CUDA_NCCL=OFF"), 90),
+    "cuda": GgmlBackend(("-DGGML_CUDA=ON", "-DGGML_CUDA_NCCL=OFF"), 100),
     "metal": GgmlBackend(("-DGGML_METAL=ON",), 10),
-    "vulkan": GgmlBackend(("-DGGML_VULKAN=ON",), 30),
+    "vulkan": GgmlBackend(("-DGGML_VULKAN=ON",), 20),
     "cpu": GgmlBackend((), 10),
 }
 

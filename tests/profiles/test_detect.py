@@ -123,6 +123,7 @@ def test_a_gpu_that_the_build_cannot_use_gives_the_fix(twin_shapes, card):
     ("cards", "devices", "build", "said"),
     [
         ((), [], EngineBuild("cuda", "libcuda.so.1: cannot open shared object file"), "libcuda.so.1"),
+        ((), [], EngineBuild("cuda", "libcudart.so.12: cannot open shared object file"), "no NVIDIA driver"),
         ((GEFORCE,), [], EngineBuild("cuda", "libcublas.so.12: cannot open shared object file"), "`cuda` extra"),
         ((GEFORCE,), [], EngineBuild("cuda"), "finds no GPU to use, so models run on the CPU"),
         ((GEFORCE,), [INTEGRATED], EngineBuild("vulkan"), "run on the integrated GPU"),
