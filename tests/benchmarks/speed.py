@@ -55,7 +55,7 @@ def theirs(program, load, phase, tokens, repeats, turns):
 
 def ours(process, phase, tokens):
     """Like llama-bench, it starts each turn from an empty context."""
-    prompt = tuple(random.choices(range(30_000), k=tokens if phase == "prefill" else 1))
+    prompt = tuple(random.choices(range(256), k=tokens if phase == "prefill" else 1))
     turn = process.call(Generate(prompt, 1 if phase == "prefill" else tokens + 1, Sampling(), stop_at_eos=False))
     if phase == "prefill":
         return turn.prompt_tokens_evaluated / turn.prefill_seconds
