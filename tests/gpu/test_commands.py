@@ -111,9 +111,11 @@ def test_bench_measures_the_gpu(machine, random_model):
 
 
 def test_the_gpu_check_writes_a_report_that_bench_imports(machine, random_model, tmp_path):
-    options = ("--ctx", "256", "--sizes", "4", "--turns", "0", "-o", tmp_path / "report.json")
+    options = ("--ctx", "256", "--sizes", "4", "--turns", "1", "-o", tmp_path / "report.json")
     argv = [sys.executable, "-m", "tests.benchmarks.gpu", random_model, *options]
     subprocess.run(argv, cwd=PROJECT, check=True)
     assert str(tmp_path.parent) not in (tmp_path / "report.json").read_text()
+    speeds = json.loads((tmp_path / "report.json").read_text())["gpu_check"]["speed"]
+    assert [row["phase"] for row in speeds if row["edgekit"] and row["llama_bench"]] == ["prefill", "decode"]
     assert "Imported 1 measurement" in edgekit("bench", "--import", tmp_path / "report.json").stderr
     assert measurements.saved().measurements[0].hardware.gpu == machine.gpu.name
