@@ -76,4 +76,4 @@ def _signs(width: int) -> NDArray[np.float32]:
 @cache
 def _hadamard(size: int) -> NDArray[np.float32]:
     step = np.array([[1, 1], [1, -1]]) / math.sqrt(2)
-    return reduce(np.kron, [step] * int(math.log2(size))).astype(np.float32)
+    return np.array(reduce(np.kron, [step] * int(math.log2(size))), np.float32)
