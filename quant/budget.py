@@ -14,7 +14,7 @@ from edgekit.profiles.speed import Range, decode_range, seconds_per_weight
 from edgekit.quant import allocation
 from edgekit.quant.device_budget import LOW_BITS, DeviceBudget, TradeOff
 from edgekit.quant.targets import TYPES, DeviceTarget, Preference, SizeTarget, Target, TypeTarget
-from edgekit.quant.tensors import TensorTypes, with_layout
+from edgekit.quant.tensors import EMBEDDING, TensorTypes, with_layout
 from edgekit.system.display import file_size
 from edgekit.system.errors import RefusedError
 
@@ -152,7 +152,7 @@ class BitAllocator:
 
     def _seconds(self, device: Profile, tensor: Tensor, kind: str) -> float:
         """The tensor's part of a token's time. An embedding that is not also the head is only looked up."""
-        is_looked_up = tensor.name == "token_embd.weight" and not self._base_shape.tied
+        is_looked_up = tensor.name == EMBEDDING and not self._base_shape.tied
         uses = 0 if is_looked_up else 1 if tensor.block is None else self._base_shape.loops
         return uses * tensor.elements * seconds_per_weight(kind, device)
 

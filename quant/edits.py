@@ -102,8 +102,8 @@ def plan_edits(
         return
     rotation = plan_rotation(base) if rotate else None
     metadata, kept, ratios = rotation.metadata() if rotation else {}, None, {}
-    samples = {"English and code": texts.outside(), **scripts.samples()}
     if pruning:
+        samples = {"English and code": texts.outside(), **scripts.samples()}
         vocabulary = read_vocabulary(base)
         prompts = template_text(base, vocabulary)
         framing, used, *before = engine.call(TokenizeWith(base.path, (prompts, text, *samples.values())))

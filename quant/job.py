@@ -21,12 +21,13 @@ from edgekit.quant.edits import EditedModel, plan_edits
 from edgekit.quant.imatrix import read_imatrix
 from edgekit.quant.source_model import SourceModel, open_source_model
 from edgekit.quant.targets import Preference, Target
+from edgekit.quant.tensors import EMBEDDING, HEAD
 from edgekit.quant.vocabulary.prune import Pruning
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress, unreported
 
-EMBEDDINGS = ("token_embd.weight", "output.weight")
+EMBEDDINGS = (EMBEDDING, HEAD)
 
 
 @dataclass(frozen=True)

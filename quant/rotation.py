@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from edgekit.model.header import Header
 from edgekit.model.shape import read_shape
-from edgekit.quant.tensors import Metadata
+from edgekit.quant.tensors import EMBEDDING, HEAD, Metadata
 from edgekit.system.errors import RefusedError
 
 _ARCHITECTURES = ("llama", "qwen3", "qwen35")  # llama.cpp refuses to load most others
 _FOLDABLE = re.compile(r"blk\.\d+\.(attn_(q|k|v|qkv|gate|output)|ffn_(gate|up|down)|ssm_out)\.weight")
-_EMBEDDING, _HEAD = "token_embd.weight", "output.weight"
 _MIN_BLOCK = 64  # GPUs have no fast kernel for less
 _MAX_BLOCK = 512  # llama.cpp keeps H whole, on each device
 
@@ -33,7 +32,7 @@ class Rotation:
         return (signed.reshape(-1, self.block) @ _hadamard(self.block)).reshape(rows.shape)
 
     def metadata(self) -> Metadata:
-        widths, is_tied = sorted(set(self.widths.values())), _HEAD not in self.widths
+        widths, is_tied = sorted(set(self.widths.values())), HEAD not in self.widths
         values: Metadata = {
             "version": 2 if is_tied else 1,
             "tied_output": is_tied,
@@ -43,8 +42,8 @@ class Rotation:
             "sign_mode": "explicit",
             "sign_widths": widths,
             "sign_values": [int(sign) for width in widths for sign in _signs(width)],
-            "weight_names": [name for name in self.widths if name != _EMBEDDING],
-            "inverse_weight_names": [_EMBEDDING],
+            "weight_names": [name for name in self.widths if name != EMBEDDING],
+            "inverse_weight_names": [EMBEDDING],
         }
         return {f"prism.hadamard.{key}": value for key, value in values.items()}
 
@@ -60,7 +59,7 @@ def plan_rotation(model: Header) -> Rotation:
     widths = {
         tensor.name: tensor.shape[0]
         for tensor in model.tensors
-        if tensor.name in (_EMBEDDING, _HEAD) or (_FOLDABLE.fullmatch(tensor.name) and tensor.block in running)
+        if tensor.name in (EMBEDDING, HEAD) or (_FOLDABLE.fullmatch(tensor.name) and tensor.block in running)
     }
     block = math.gcd(_MAX_BLOCK, *widths.values())
     if block < _MIN_BLOCK:

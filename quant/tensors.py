@@ -16,6 +16,8 @@ TensorTypes = Mapping[str, str]  # the type of each tensor that is quantized
 MetadataValue = str | int | bool | Sequence[str] | Sequence[int] | Sequence[float]
 Metadata = dict[str, MetadataValue]
 
+EMBEDDING, HEAD = "token_embd.weight", "output.weight"
+
 _ALIGNMENT = 32
 _COPY_BYTES = 2**24
 _DROPPED_KEYS = ("general.alignment", "split.no", "split.count", "split.tensors.count")  # untrue of a copy

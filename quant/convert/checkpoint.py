@@ -15,7 +15,7 @@ from edgekit.quant.convert.qwen import Qwen2, Qwen3
 from edgekit.quant.convert.qwen35 import Qwen35
 from edgekit.quant.convert.source import locate
 from edgekit.quant.convert.tensor_plan import TensorPlan, plan_tensors, settle_tied_head
-from edgekit.quant.convert.tokenizer import read_vocabulary, write_vocabulary
+from edgekit.quant.convert.tokenizer import read_tokenizer, write_tokenizer
 from edgekit.quant.convert.weights import StoredTensor, download_bytes, fetch_shards, list_tensors
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress
@@ -66,13 +66,13 @@ def open_checkpoint(reference: str, on_progress: OnProgress, *, may_download: bo
         architecture.write_metadata(writer)
         computed = architecture.computed_tensors()
     with reporting_bad_values(f"The tokenizer in {source.label}"):
-        vocabulary = read_vocabulary(source, architecture.config)
+        vocabulary = read_tokenizer(source, architecture.config)
         write_chat_templates(source, writer)
     with reporting_bad_values(f"The shard index in {source.label}"):
         stored = list_tensors(source)
     tensors = plan_tensors(architecture, stored)
     with reporting_bad_values(f"The tokenizer in {source.label}"):
-        write_vocabulary(vocabulary, tensors.vocabulary_size, writer)
+        write_tokenizer(vocabulary, tensors.vocabulary_size, writer)
     needed = tensors.stored
     if architecture.tied:
         tensors = settle_tied_head(tensors, may_download=may_download)

@@ -8,9 +8,9 @@ import numpy as np
 
 from edgekit.quant.convert.architecture import Architecture, DroppedTensor, MappedTensor, Transform, unsupported
 from edgekit.quant.convert.weights import StoredTensor, fetch_shards
+from edgekit.quant.tensors import EMBEDDING, HEAD
 from edgekit.system.errors import RefusedError
 
-_EMBEDDING, _HEAD = "token_embd.weight", "output.weight"
 # What trainers and multimodal classes put before a name, some of them twice.
 _WRAPPERS = re.compile(r"^(?:(?:model|language_model|base_model|module|_orig_mod)\.)*")
 _NEXT_STEP = "Compare the checkpoint with the publisher's copy."
@@ -30,7 +30,7 @@ class TensorPlan:
 
     @property
     def vocabulary_size(self) -> int:
-        return self.kept[_EMBEDDING].stored.shape[0]
+        return self.kept[EMBEDDING].stored.shape[0]
 
     @property
     def stored(self) -> list[StoredTensor]:
@@ -59,23 +59,23 @@ def plan_tensors(architecture: Architecture, tensors: list[StoredTensor]) -> Ten
                 )
             case MappedTensor(name, transform):
                 kept[name] = KeptTensor(stored, transform)
-    if architecture.tied and _HEAD in kept and _EMBEDDING not in kept:  # safetensors keeps either name of a tied pair
-        kept[_EMBEDDING] = kept.pop(_HEAD)
+    if architecture.tied and HEAD in kept and EMBEDDING not in kept:  # safetensors keeps either name of a tied pair
+        kept[EMBEDDING] = kept.pop(HEAD)
     _check_layers(architecture, kept)
     _check_embeddings(architecture, kept)
 
     notes = []
-    if (rows := kept[_EMBEDDING].stored.shape[0]) != architecture.vocabulary_size:
+    if (rows := kept[EMBEDDING].stored.shape[0]) != architecture.vocabulary_size:
         notes.append(f"config.json has {architecture.vocabulary_size:,} tokens. The embedding's {rows:,} are used.")
     return TensorPlan(kept, dict(dropped), tuple(notes))
 
 
 def settle_tied_head(plan: TensorPlan, *, may_download: bool) -> TensorPlan:
     """Drop a tied head if it equals the embedding. Without `may_download`, one on the hub is taken to."""
-    if _HEAD not in plan.kept:
+    if HEAD not in plan.kept:
         return plan
-    if _are_equal(plan.kept[_EMBEDDING].stored, plan.kept[_HEAD].stored, may_download):
-        kept = {name: tensor for name, tensor in plan.kept.items() if name != _HEAD}
+    if _are_equal(plan.kept[EMBEDDING].stored, plan.kept[HEAD].stored, may_download):
+        kept = {name: tensor for name, tensor in plan.kept.items() if name != HEAD}
         return replace(plan, kept=kept, dropped=plan.dropped | {"tied output head": 1})
     note = "config.json ties the output head to the embedding, but the two differ, so both are kept."
     return replace(plan, notes=(note, *plan.notes))
@@ -97,12 +97,12 @@ def _check_layers(architecture: Architecture, kept: dict[str, KeptTensor]) -> No
 
 
 def _check_embeddings(architecture: Architecture, kept: dict[str, KeptTensor]) -> None:
-    if _EMBEDDING not in kept:
+    if EMBEDDING not in kept:
         raise RefusedError(f"The checkpoint lacks model.embed_tokens.weight. {_NEXT_STEP}")
-    if _HEAD not in kept and not architecture.tied:  # llama.cpp would quietly use the embedding in its place
+    if HEAD not in kept and not architecture.tied:  # llama.cpp would quietly use the embedding in its place
         raise RefusedError("The checkpoint lacks lm_head.weight, and its config does not tie it. Check both.")
-    wanted = (*kept[_EMBEDDING].stored.shape[:1], architecture.hidden)
-    for stored in (kept[name].stored for name in (_EMBEDDING, _HEAD) if name in kept):
+    wanted = (*kept[EMBEDDING].stored.shape[:1], architecture.hidden)
+    for stored in (kept[name].stored for name in (EMBEDDING, HEAD) if name in kept):
         if stored.shape != wanted:
             raise RefusedError(f"{stored.name} has the shape {stored.shape}, and should have {wanted}. {_NEXT_STEP}")
 

@@ -30,7 +30,7 @@ _INEXACT_MERGES = (
 
 
 @dataclass
-class Vocabulary:
+class CheckpointVocabulary:
     model: str
     pre_tokenizer: str
     tokens: dict[int, tuple[str, TokenType]]
@@ -42,7 +42,7 @@ class Vocabulary:
     notes: tuple[str, ...] = ()
 
 
-def read_vocabulary(source: CheckpointFiles, model_config: Mapping[str, Any]) -> Vocabulary:
+def read_tokenizer(source: CheckpointFiles, model_config: Mapping[str, Any]) -> CheckpointVocabulary:
     config = source.read_json("tokenizer_config.json") or {}
     tokenizer_json = source.read_json("tokenizer.json")
     vocabulary = _read_ordinary_tokens(source, tokenizer_json, config)
@@ -57,7 +57,7 @@ def read_vocabulary(source: CheckpointFiles, model_config: Mapping[str, Any]) ->
     return vocabulary
 
 
-def write_vocabulary(vocabulary: Vocabulary, size: int, writer: GGUFWriter) -> None:
+def write_tokenizer(vocabulary: CheckpointVocabulary, size: int, writer: GGUFWriter) -> None:
     """`size` is the embedding's number of rows, which publishers often round up."""
     if (needed := 1 + max(vocabulary.tokens)) > size:
         raise RefusedError(
@@ -84,7 +84,7 @@ def write_vocabulary(vocabulary: Vocabulary, size: int, writer: GGUFWriter) -> N
 
 def _read_ordinary_tokens(
     source: CheckpointFiles, tokenizer_json: dict[str, Any] | None, config: dict[str, Any]
-) -> Vocabulary:
+) -> CheckpointVocabulary:
     if tokenizer_json and not tokenizer_json["model"].get("byte_fallback"):
         return _read_bpe(tokenizer_json, config)
     if path := source.find("tokenizer.model"):
@@ -94,12 +94,12 @@ def _read_ordinary_tokens(
     raise RefusedError(f"{source.label} has no tokenizer.json. Copy it there from the model's repository.")
 
 
-def _read_bpe(tokenizer_json: dict[str, Any], config: dict[str, Any]) -> Vocabulary:
+def _read_bpe(tokenizer_json: dict[str, Any], config: dict[str, Any]) -> CheckpointVocabulary:
     model = tokenizer_json["model"]
     steps = tuple(map(_pre_tokenizer_key, _steps(tokenizer_json.get("pre_tokenizer"), "pretokenizers")))
     if model["type"] != "BPE" or steps not in PRE_TOKENIZERS:
         raise unsupported("this tokenizer: its pre-tokenizer is not one that edgekit knows")
-    return Vocabulary(
+    return CheckpointVocabulary(
         "gpt2",
         PRE_TOKENIZERS[steps],
         {token_id: (text, TokenType.NORMAL) for text, token_id in model["vocab"].items()},
@@ -108,7 +108,7 @@ def _read_bpe(tokenizer_json: dict[str, Any], config: dict[str, Any]) -> Vocabul
     )
 
 
-def _read_exported_sentencepiece(tokenizer_json: dict[str, Any], config: dict[str, Any]) -> Vocabulary:
+def _read_exported_sentencepiece(tokenizer_json: dict[str, Any], config: dict[str, Any]) -> CheckpointVocabulary:
     """transformers turns SentencePiece's scores into an order of merges. This turns them back."""
     model, adds_space, notes = tokenizer_json["model"], False, []
     steps = _steps(tokenizer_json.get("normalizer"), "normalizers")
@@ -141,7 +141,7 @@ def _read_exported_sentencepiece(tokenizer_json: dict[str, Any], config: dict[st
     pairs = {(text[:at], text[at:]) for text in ordinary for at in range(1, len(text))}
     if {pair for pair in pairs if ordinary.issuperset(pair)}.difference(merges):
         notes.append(_INEXACT_MERGES)
-    return Vocabulary(
+    return CheckpointVocabulary(
         "llama",
         "default",
         {token_id: (text, kinds.get(text, TokenType.NORMAL)) for text, token_id in ids.items()},
@@ -177,7 +177,7 @@ def _pre_tokenizer_key(step: dict[str, Any]) -> str | None:
     return None
 
 
-def _read_sentencepiece(path: Path, config: dict[str, Any]) -> Vocabulary:
+def _read_sentencepiece(path: Path, config: dict[str, Any]) -> CheckpointVocabulary:
     try:
         model = SentencePieceProcessor(model_file=str(path))
     except (OSError, RuntimeError):
@@ -189,7 +189,7 @@ def _read_sentencepiece(path: Path, config: dict[str, Any]) -> Vocabulary:
         TokenType.BYTE: model.is_byte,
     }
     ids = range(model.vocab_size())
-    return Vocabulary(
+    return CheckpointVocabulary(
         "llama",
         "default",
         {i: (model.id_to_piece(i), next((kind for kind in tests if tests[kind](i)), TokenType.NORMAL)) for i in ids},
@@ -199,7 +199,9 @@ def _read_sentencepiece(path: Path, config: dict[str, Any]) -> Vocabulary:
     )
 
 
-def _special_ids(vocabulary: Vocabulary, config: dict[str, Any], model_config: Mapping[str, Any]) -> dict[str, int]:
+def _special_ids(
+    vocabulary: CheckpointVocabulary, config: dict[str, Any], model_config: Mapping[str, Any]
+) -> dict[str, int]:
     ids = {text: token_id for token_id, (text, _) in vocabulary.tokens.items()}
     unknown = [token_id for token_id, (_, kind) in vocabulary.tokens.items() if kind == TokenType.UNKNOWN]
     found = {"unknown": unknown[0]} if unknown else {}
