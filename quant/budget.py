@@ -1,10 +1,11 @@
 """Turn a target into a budget of bytes, and a budget into a type for each tensor."""
 
+import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
-from edgekit.model.header import Header, Tensor
+from edgekit.model.header import Header, Tensor, stored_bytes
 from edgekit.model.shape import ModelShape, read_shape
 from edgekit.profiles.advice import WORKING_CONTEXT
 from edgekit.profiles.confirm import EngineProbe
@@ -25,15 +26,6 @@ _NEED_IMATRIX = ("IQ2", "IQ3_XXS")  # llama.cpp refuses to make these types with
 
 
 @dataclass(frozen=True)
-class QuantizeMethod:
-    """edgekit's improvements on stock quantization, as the GGUF records them. Only ablations turn one off."""
-
-    search: bool = True  # choose a type for each tensor
-    feedback: bool = True  # GPTQ
-    head: bool = True  # use the output head's importance, too
-
-
-@dataclass(frozen=True)
 class Recipe:
     """How to make one output file."""
 
@@ -41,7 +33,6 @@ class Recipe:
     file_type: str  # what the file declares: for a size, the stock type nearest to it
     budget: int
     is_stock: bool  # llama.cpp's own layout and rounding
-    method: QuantizeMethod = field(default_factory=QuantizeMethod)
     context: int | None = None
     trade_offs: tuple[TradeOff, ...] = ()
     notes: tuple[str, ...] = ()
@@ -79,6 +70,23 @@ class BitAllocator:
             tensor.name: tensor.elements for tensor in self.matrices if tensor.name not in self.uncalibrated
         }
 
+    def with_sensitivity(self, sensitivity: Mapping[str, float]) -> "BitAllocator":
+        changed = copy.copy(self)
+        changed.sensitivity = sensitivity
+        return changed
+
+    def following_stock(self, file_type: str) -> "BitAllocator":
+        """An allocator that fits llama.cpp's pattern to any budget. Each bit that it gives divides an error by four."""
+        stock = self.stock_layout(file_type)
+        return self.with_sensitivity(
+            {
+                tensor.name: tensor.elements
+                * 4 ** (8 * stored_bytes(tensor.elements, stock[tensor.name]) / tensor.elements)
+                for tensor in self.matrices
+                if tensor.name not in self.uncalibrated
+            }
+        )
+
     def overrides(self, file_type: str) -> TensorTypes:
         """Safe types for the uncalibrated tensors whose stock type needs an importance matrix."""
         stock = self._stock_layout(file_type)
@@ -97,7 +105,7 @@ class BitAllocator:
         return replace(file, file_bytes=file.file_bytes + METADATA_BYTES)
 
     def layout_for(self, recipe: Recipe) -> TensorTypes:
-        if recipe.is_stock or not recipe.method.search:
+        if recipe.is_stock:
             return self.stock_layout(recipe.file_type)
         if isinstance(recipe.target, DeviceTarget) and recipe.context:
             # What fits depends a little on the layout, since an embedding stays in RAM. The smallest is known to fit.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edgekit.engine.protocol import Importance
 from edgekit.model.header import Header, describe_wrong_file, read_header
-from edgekit.quant.chunks import LENGTH
+from edgekit.quant.chunks import BATCH
 from edgekit.quant.tensors import read_rows
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
@@ -55,13 +55,13 @@ def read_imatrix(path: Path, model: Header) -> Importance:
 
 
 def write_imatrix(path: Path, importance: Importance, dataset: str, chunks: int) -> None:
-    tokens = np.float32(chunks * LENGTH)
+    tokens = np.float32(chunks * BATCH)
     with storage.atomic_output(path) as partial:
         writer = gguf.GGUFWriter(partial, "imatrix")
         writer.add_type("imatrix")
         writer.add_array("imatrix.datasets", [dataset])
         writer.add_uint32("imatrix.chunk_count", chunks)
-        writer.add_uint32("imatrix.chunk_size", LENGTH)
+        writer.add_uint32("imatrix.chunk_size", BATCH)
         for name, squares in importance.items():
             writer.add_tensor(name + _SUMS, squares * tokens)
             writer.add_tensor(name + _COUNTS, np.array([tokens]))

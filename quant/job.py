@@ -17,6 +17,7 @@ from edgekit.model.shape import read_shape
 from edgekit.profiles.host import read_host
 from edgekit.quant import texts, workfolder
 from edgekit.quant.budget import BitAllocator, Recipe
+from edgekit.quant.chunks import Effort
 from edgekit.quant.edits import EditedModel, plan_edits
 from edgekit.quant.imatrix import read_imatrix
 from edgekit.quant.source_model import SourceModel, open_source_model
@@ -41,6 +42,8 @@ class QuantizeOptions:
     pruning: Pruning | None = None
     prefer: Preference | None = None  # None: by the device
     threads: int | None = None
+    effort: Effort = "medium"
+    work: Path | None = None  # a work folder that is kept, so that later jobs reuse the calibration
     dry_run: bool = False  # no weights may be downloaded
 
     @property
@@ -95,7 +98,7 @@ def prepare(
     """
     _check_options(options)
     outputs = _name_outputs(output, list(dict.fromkeys(targets)), options)
-    folder = workfolder.path_for(output)
+    folder = workfolder.path_for(output, options.work)
     _check_paths(reference, list(outputs), folder, options)
     text = texts.read_text(options.calibration) if options.calibration else texts.bundled_calibration()
     if texts.held_out() in text:
@@ -143,9 +146,9 @@ def _check_paths(reference: str, outputs: Sequence[Path], folder: Path, options:
     parts = map(Path, split.parts(str(storage.user_path(reference))))
     inputs = [path for path in (*parts, options.calibration, options.imatrix) if path]
     saved_imatrix = [options.save_imatrix] if options.save_imatrix else []
-    for path in [*inputs, *saved_imatrix]:
+    for path in [*inputs, *outputs, *saved_imatrix]:
         if path.resolve().is_relative_to(folder.resolve()):
-            raise RefusedError(f"{path} is in this job's work folder, which is deleted. Keep it somewhere else.")
+            raise RefusedError(f"{path} is in this job's work folder, whose files are deleted. Keep it somewhere else.")
     taken = {path.resolve() for path in inputs}
     for path in [*outputs, *saved_imatrix]:
         storage.check_output(path, overwrite=options.overwrite)

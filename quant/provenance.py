@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import asdict, replace
 from importlib.metadata import version
 
 from gguf import GGML_QUANT_VERSION, LlamaFileType
@@ -18,14 +17,14 @@ _RECIPE_VERSION = 1
 _MAX_NAME = 90  # bytes; all of the record has to fit in what the budget sets aside
 
 
-def record(job: QuantizeJob, recipe: Recipe) -> Metadata:
+def record(job: QuantizeJob, recipe: Recipe, *, is_sequential: bool = False) -> Metadata:
     """The GGUF metadata that says what the file was made from, and how."""
     base = job.source.header
     metadata: Metadata = {
         "general.file_type": LlamaFileType[f"MOSTLY_{recipe.file_type}"],
         "general.quantization_version": GGML_QUANT_VERSION,
         "edgekit.source": _truncate(job.source.label),
-        "edgekit.recipe": json.dumps(_recipe_json(job, recipe), ensure_ascii=False),
+        "edgekit.recipe": json.dumps(_recipe_json(job, recipe, is_sequential), ensure_ascii=False),
     }
     if "general.license" not in base.metadata:
         entry = catalog.entry_for(base)
@@ -37,7 +36,7 @@ def was_calibrated_on(model: Header, text: str) -> bool:
     return _digest(text) in str(model.metadata.get("edgekit.recipe"))
 
 
-def _recipe_json(job: QuantizeJob, recipe: Recipe) -> dict[str, object]:
+def _recipe_json(job: QuantizeJob, recipe: Recipe, is_sequential: bool) -> dict[str, object]:
     imatrix = job.options.imatrix
     fields: dict[str, object] = {
         "version": _RECIPE_VERSION,
@@ -46,8 +45,8 @@ def _recipe_json(job: QuantizeJob, recipe: Recipe) -> dict[str, object]:
     }
     if recipe.context:
         fields["context"] = recipe.context
-    method = replace(recipe.method, feedback=False) if imatrix else recipe.method  # an imatrix holds no Hessian
-    fields["method"] = ["stock"] if recipe.is_stock else [name for name, used in asdict(method).items() if used]
+    own = ["search", "feedback", "head", "sequential"] if is_sequential else ["search", "head"]
+    fields["method"] = ["stock"] if recipe.is_stock else own
     if recipe.speed_on:
         fields["speed_on"] = _truncate(recipe.speed_on.name)
     if job.options.rotate:
@@ -60,6 +59,7 @@ def _recipe_json(job: QuantizeJob, recipe: Recipe) -> dict[str, object]:
         if not (imatrix and recipe.is_stock):
             fields["calibration"] = _truncate(job.calibration_name)
             fields["calibration_sha256"] = _digest(job.text)
+            fields["effort"] = job.options.effort
     return fields
 
 

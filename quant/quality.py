@@ -15,13 +15,14 @@ from edgekit.engine.machine import this_machine
 from edgekit.engine.protocol import AllLogits, Tokenize
 from edgekit.model.header import Header
 from edgekit.quant import texts
-from edgekit.quant.chunks import LENGTH, start_token
+from edgekit.quant.chunks import start_token
 from edgekit.quant.vocabulary.alignment import Span, align, base_ids, windows
 from edgekit.quant.vocabulary.tokens import read_vocabulary
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress, Progress, unreported
 
 MAX_TOKENS = 32_768
+_WINDOW = 512
 _BATCH = 64  # only this many tokens' scores are held at once
 
 LogProbabilities = NDArray[np.float32]
@@ -83,7 +84,7 @@ def measure(
     with ExitStack() as running:
         engines, machine = [], this_machine(threads)
         for header in (base, *models):
-            engines.append(running.enter_context(InstrumentedEngine(header, machine, LENGTH, _BATCH, on_progress)))
+            engines.append(running.enter_context(InstrumentedEngine(header, machine, _WINDOW, _BATCH, on_progress)))
             machine = engines[-1].memory_left  # Metal's free memory does not count other processes
         base_tokens, tokens, *others = (engine.call(Tokenize((text,))) for engine in engines)
         try:
@@ -96,7 +97,7 @@ def measure(
         bos = start_token(engines[1], engines[1].loaded)
         start = Span(bos if kept is None else kept[bos].tolist(), bos)
         rows: list[list[_Score]] = []
-        for window in windows(spans, start, LENGTH):
+        for window in windows(spans, start, _WINDOW):
             for row in _score_window(engines, window, kept):
                 if len(rows) % _BATCH == 0:
                     on_progress(Progress("Scoring", len(rows), len(spans)))

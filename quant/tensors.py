@@ -1,5 +1,7 @@
 """Read a GGUF's weights, and write a copy of it with other ones."""
 
+import hashlib
+import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +38,10 @@ def padded(size: int) -> int:
     return size + -size % _ALIGNMENT
 
 
+def layout_digest(layout: TensorTypes) -> str:
+    return hashlib.sha256(json.dumps(dict(layout)).encode()).hexdigest()[:12]
+
+
 def with_layout(base: Header, layout: TensorTypes) -> Header:
     """The header with each tensor's new type, size and offset. `file_bytes` leaves out added metadata."""
     tensors, offset = [], 0
@@ -51,6 +57,16 @@ def read_rows(part: Part, tensor: Tensor, rows: range) -> NDArray[np.float32]:
     start = part.data_start + tensor.offset + rows.start * row_bytes
     raw = np.fromfile(part.path, np.uint8, len(rows) * row_bytes, offset=start)
     return np.asarray(gguf.dequantize(raw.reshape(len(rows), -1), GGMLQuantizationType[tensor.type]), np.float32)
+
+
+def row_slices(tensor: Tensor, most: int = 1024) -> list[range]:
+    rows = tensor.elements // tensor.shape[0]
+    edges = np.linspace(0, rows, 1 + -(-rows // most)).astype(int).tolist()
+    return list(map(range, edges, edges[1:]))
+
+
+def read_matrix(base: Header, tensor: Tensor) -> NDArray[np.float32]:
+    return read_rows(base.part_with(tensor), tensor, range(tensor.elements // tensor.shape[0]))
 
 
 def read_bytes(path: Path, start: int = 0, size: int | None = None) -> Iterator[bytes]:

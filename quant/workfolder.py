@@ -14,14 +14,15 @@ from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 
 _MARKER = "edgekit-work.json"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
-def path_for(output: Path) -> Path:
-    """The output's work folder. Refuses if something of the user's has that name."""
-    folder = output.absolute().with_name(f"{output.name}.work")
+def path_for(output: Path, chosen: Path | None = None) -> Path:
+    """The output's work folder, unless one is chosen. Refuses if something of the user's has that name."""
+    folder = chosen.absolute() if chosen else output.absolute().with_name(f"{output.name}.work")
     if folder.exists() and not (folder / _MARKER).is_file() and (folder.is_file() or any(folder.iterdir())):
-        raise RefusedError(f"{folder} is in the way of edgekit's work folder. Move it, or choose another output name.")
+        other = "give --work a new folder" if chosen else "choose another output name"
+        raise RefusedError(f"{folder} is in the way of edgekit's work folder. Move it, or {other}.")
     return folder
 
 
@@ -31,13 +32,18 @@ def reusable_bytes(folder: Path) -> int:
 
 
 @contextmanager
-def locked(folder: Path, fingerprint: str) -> Iterator[None]:
-    """Lock the folder, and empty it unless it was filled from the same inputs."""
+def locked(folder: Path, fingerprint: str, *, is_kept: bool = False) -> Iterator[None]:
+    """Lock the folder. If it was filled from other inputs, empty it, or refuse if it is one that the user keeps."""
     folder.mkdir(parents=True, exist_ok=True)
     busy = RefusedError(f"Another edgekit is working in {folder}. Wait for it, or stop it.")
     with storage.lock_folder(folder, busy):
         marker, record = folder / _MARKER, json.dumps({"version": _FORMAT_VERSION, "inputs": fingerprint}).encode()
         same = marker.exists() and marker.read_bytes() == record
+        if is_kept and marker.exists() and not same:
+            raise RefusedError(
+                f"{folder} holds the calibration of another model, text or release of edgekit, or was made with "
+                "another --effort, --rotate, --prune-vocabulary or --imatrix. Give --work a new folder."
+            )
         for path in folder.iterdir():
             if path != marker and (not same or path.name.endswith(".partial")):
                 path.unlink()

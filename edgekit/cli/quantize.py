@@ -53,6 +53,13 @@ _threads = click.option("--threads", type=click.IntRange(1, 512), metavar="N", h
     "--keep-script", "scripts", multiple=True, metavar="NAME", help="Also those in this script, such as cyrillic."
 )
 @click.option("--keep-tokens", type=click.IntRange(min=1), metavar="N", help="Also prune the rarest, down to N.")
+@click.option(
+    "--effort",
+    type=click.Choice(["low", "medium", "high"], case_sensitive=False),
+    default="medium",
+    help="Calibrate on 4,096, 16,384 or 65,536 tokens; else medium.",
+)
+@click.option("--work", type=options.UserPath(), metavar="FOLDER", help="Keep the calibration here, for later runs.")
 @_threads
 @click.option("--dry-run", is_flag=True, help="Only say what size, time, memory and disk to expect.")
 @options.as_json
@@ -75,6 +82,8 @@ def quantize(
     prune_vocabulary: bool,
     scripts: tuple[str, ...],
     keep_tokens: int | None,
+    effort: Literal["low", "medium", "high"],
+    work: Path | None,
     threads: int | None,
     dry_run: bool,
     as_json: bool,
@@ -105,6 +114,8 @@ def quantize(
         rotate=rotate,
         pruning=quantize.parse_pruning(scripts, keep_tokens) if prune_vocabulary else None,
         prefer=prefer,
+        effort=effort,
+        work=work,
         threads=threads,
         dry_run=dry_run,
     )

@@ -139,20 +139,68 @@ class AllLogits(EngineRequest[NDArray[np.float32]]):
 
 
 @dataclass(frozen=True)
-class RecordActivations(EngineRequest[dict[tuple[str, ...], NDArray[Any]]]):
-    """Get each weight's input activations, a BF16 row for each token. Weights that share an input share a key."""
+class Sublayer:
+    """A stretch of the graph, such as one feed-forward, that only the residual stream enters and leaves."""
+
+    start: str | None  # the node that holds the stream before it; None for the first, which looks up the tokens
+    end: str | None  # None for the last, which gives the logits
+    groups: tuple[tuple[str, ...], ...]  # its matrices in order, with those that share an input together
+    adds_last: bool  # whether the last matrix's product is simply added to the stream
+    needs_outputs: bool  # whether llama.cpp runs it only for the tokens whose logits are asked for
+
+
+@dataclass(frozen=True)
+class ListSublayers(EngineRequest[list[Sublayer]]):
+    """Read the model's structure from its graph, without computing it. Needs an instrumented load on the CPU."""
+
+
+@dataclass(frozen=True)
+class Activations:
+    squares: Importance  # for each matrix, summed over the tokens
+    streams: NDArray[Any]  # BF16: nodes, tokens, hidden
+
+
+@dataclass(frozen=True)
+class RecordActivations(EngineRequest[Activations]):
+    """Get the squares of each matrix's inputs, and the residual stream at these nodes."""
 
     tokens: tuple[int, ...]
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RoundedMatrix:
+    name: str
+    type: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class SublayerResult:
+    inputs: NDArray[np.float32] | None  # of the matrix
+    stream: NDArray[np.float32] | None
+
+
+@dataclass(frozen=True)
+class RunSublayer(EngineRequest[SublayerResult]):
+    """Compute one sublayer, with some matrices rounded. Needs an instrumented load on the CPU."""
+
+    tokens: tuple[int, ...]
+    sublayer: Sublayer
+    stream: NDArray[np.float32] | None  # at its start
+    rounded: tuple[RoundedMatrix, ...] = ()
+    matrix: str | None = None  # its inputs are returned, and its product counts as zero
+    to_end: bool = True  # otherwise it stops at the matrix, and returns no stream
 
 
 @dataclass(frozen=True)
 class MeasureSensitivity(EngineRequest[float]):
-    """Get the mean KL divergence on these tokens when one weight is replaced by its quantized form."""
+    """Get the mean KL divergence on at most a micro-batch of tokens, when matrices err as rounded ones would."""
 
     tokens: tuple[int, ...]
-    tensor: str
-    type: str
-    rounded: Path
+    errors: Mapping[str, NDArray[np.float32]]  # for each matrix, the root mean square error of each row's weights
+    streams: tuple[str, ...] = ()  # the nodes that requests on these tokens may start at
+    start: str | None = None  # one of them, before all of the matrices; only on a CPU
 
 
 @dataclass(frozen=True)

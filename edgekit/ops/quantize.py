@@ -15,10 +15,10 @@ from edgekit.quant.forecast import Forecast, forecast
 from edgekit.quant.job import QuantizeJob as QuantizeJob
 from edgekit.quant.job import QuantizeOptions as QuantizeOptions
 from edgekit.quant.job import prepare
+from edgekit.quant.pipeline import QuantizeResult as QuantizeResult
 from edgekit.quant.quality import Quality as Quality
 from edgekit.quant.quality import QualityReport as QualityReport
 from edgekit.quant.quality import report
-from edgekit.quant.quantize import QuantizeResult as QuantizeResult
 from edgekit.quant.targets import DeviceTarget, Target, parse_size, parse_type
 from edgekit.quant.vocabulary.prune import Pruning
 from edgekit.quant.vocabulary.scripts import parse_scripts

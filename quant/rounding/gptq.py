@@ -11,6 +11,7 @@ from edgekit.quant.rounding.hessian import Hessian
 from edgekit.quant.rounding.scales import ScaleCandidates, ScaleSearch
 
 _MAX_GROWTH = 1.5
+_LAZY_COLUMNS = 128  # the errors before them are carried into this many columns with one product
 
 
 def round_rows(weights: Floats, block_format: BlockFormat, hessian: Hessian) -> NDArray[np.uint8]:
@@ -26,7 +27,11 @@ def round_rows(weights: Floats, block_format: BlockFormat, hessian: Hessian) -> 
         carry = np.eye(size, dtype=np.float32)
         if hessian.carry is not None:
             carry = hessian.carry[group, group]
-            wanted = original + np.linalg.inv(carry).T @ (hessian.carry[:start, group].T @ errors[:start])
+            near = start - start % _LAZY_COLUMNS
+            if near == start:
+                from_far = hessian.carry[:near, near : near + _LAZY_COLUMNS].T @ errors[:near]
+            carried = from_far[start - near :][:size] + hessian.carry[near:start, group].T @ errors[near:start]
+            wanted = original + np.linalg.inv(carry).T @ carried
         # A little-used column can be asked for a huge correction, which must not set its neighbours' scale.
         limit = _MAX_GROWTH * np.abs(original).max(axis=0)
         candidates = scales.candidates(first // size, np.clip(wanted, -limit, limit), hessian.importance[group])

@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 
 from edgekit.quant.rounding.codebooks import Floats
 
-REORDER_GROUP = 32  # columns are reordered this many at a time; no format has a larger group
-_FLOOR = 0.05
-_MIN_DAMPING = 0.01
-_EMBEDDING_DAMPING = 0.1
+_FLOOR = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,27 +34,11 @@ def load_hessian(path: Path) -> Hessian:
 
 def from_importance(squares: Floats) -> Hessian:
     """A diagonal Hessian, which weighs the columns but gives no error feedback."""
-    return Hessian(np.arange(len(squares)), _floored(squares), None)
+    return Hessian(np.arange(len(squares)), floored(squares), None)
 
 
-def from_covariance(covariance: Floats, tokens: int, *, is_embedding: bool = False) -> Hessian:
-    """Damp the covariance, order its columns by importance (GPTQ's act-order), and factor it."""
-    squares = _floored(covariance.diagonal())
-    # Few tokens for many columns show correlations that other text will not have.
-    damping = _MIN_DAMPING + len(squares) / tokens / 2
-    if is_embedding:  # its rows are also looked up, and there no column makes up for another
-        damping += _EMBEDDING_DAMPING
-    # Important columns go first, while there are still others to make up for them.
-    groups = np.argsort(-squares.reshape(-1, REORDER_GROUP).sum(axis=1), kind="stable")
-    order = (groups[:, None] * REORDER_GROUP + np.arange(REORDER_GROUP)).ravel()
-    reversed_hessian = covariance[np.ix_(order[::-1], order[::-1])]
-    np.fill_diagonal(reversed_hessian, squares[order[::-1]] * (1 + damping))
-    cholesky_factor = np.linalg.cholesky(reversed_hessian).astype(np.float32, copy=False)[::-1, ::-1]
-    return Hessian(order, np.square(cholesky_factor.diagonal()), cholesky_factor / cholesky_factor.diagonal())
-
-
-def _floored(squares: Floats) -> Floats:
+def floored(squares: Floats) -> Floats:
     """Give every column some importance: one that the calibration text never used may matter on another text."""
     typical = np.median(squares[squares > 0]) if squares.any() else 1
-    floored: Floats = (squares + _FLOOR * typical).astype(np.float32)
-    return floored
+    raised: Floats = (squares + _FLOOR * typical).astype(np.float32)
+    return raised

@@ -59,14 +59,15 @@ def named_tokens(header: Header) -> dict[str, int]:
 
 
 def template_text(header: Header, vocabulary: Vocabulary) -> str:
-    """What the chat template writes around messages. A role's name, such as `assistant`, is an ordinary token."""
+    """What the chat templates write around messages. A role's name, such as `assistant`, is an ordinary token."""
     special = tuple(text for token, text in enumerate(vocabulary.texts) if vocabulary.is_special(token))
-    template = ChatTemplate(header.chat_template, Loaded(0, special, "", "", adds_bos=False), thinking=True)
-    messages = [TemplateMessage("system", "-"), TemplateMessage("user", "-")]
-    parts = [header.chat_template.replace(r"\n", "\n")]  # the source has the branches that are not rendered here
-    with suppress(RefusedError):  # a model that the agent cannot use may still be quantized
-        parts += template.render_start(messages, ())
-        parts += template.render_continuation([TemplateMessage("tool", "-")], ())
+    messages, parts = [TemplateMessage("system", "-"), TemplateMessage("user", "-")], []
+    for source in dict.fromkeys((header.chat_template, header.tool_template or header.chat_template)):
+        template = ChatTemplate(source, Loaded(0, special, "", "", adds_bos=False), thinking=True)
+        parts.append(source.replace(r"\n", "\n"))  # the source has the branches that are not rendered here
+        with suppress(RefusedError):  # a model that the agent cannot use may still be quantized
+            parts += template.render_start(messages, ())
+            parts += template.render_continuation([TemplateMessage("tool", "-")], ())
     return "".join(parts)
 
 

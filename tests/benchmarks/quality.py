@@ -1,112 +1,139 @@
-"""edgekit against llama-imatrix plus llama-quantize, on the widened SmolLM2 with the same calibration text."""
+"""edgekit's files of a real model beside llama-quantize's, which gets the importance matrix that edgekit saved."""
 
 import argparse
+import json
 import re
-import tempfile
-import time
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 
-from edgekit.model import hub
 from edgekit.model.header import read_header
 from edgekit.profiles.host import read_host
 from edgekit.quant import quality, texts
-from edgekit.quant.allocation import WIDE_ERRORS
-from edgekit.quant.budget import QuantizeMethod
 from edgekit.quant.convert import convert
-from edgekit.quant.job import QuantizeOptions, prepare
-from edgekit.quant.quantize import quantize
-from edgekit.quant.targets import TypeTarget
-from edgekit.system.progress import unreported
 from tests import peer
-from tests.benchmarks.measuring import measure, row
-from tests.standins.full_size import save_wide_smollm2
-from tests.support import SMOLLM2
+from tests.benchmarks import humaneval
+from tests.benchmarks.measuring import EDGEKIT, measure, row
 
-ABLATIONS = {
-    "no layout search": QuantizeMethod(search=False),
-    "no error feedback": QuantizeMethod(feedback=False),
-    "no head importance": QuantizeMethod(head=False),
-}
-WINDOWS = 10
+CORES = read_host().cores
+_WINDOWS = 10
 
 
-def make_base(folder):
-    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
-        source = hub.download(SMOLLM2, name, unreported).parent
-    save_wide_smollm2(folder / "wide", source)
-    return convert(str(folder / "wide"), folder / "base.gguf").header
+class Results:
+    """Each file's figures, saved as they come, since the whole takes hours."""
+
+    def __init__(self, folder):
+        self._path = folder / "results.json"
+        self.files = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+
+    def add(self, file, **figures):
+        self.files.setdefault(file.stem, {}).update(figures)
+        self._path.write_text(json.dumps(self.files, indent=1), "utf-8")
+
+    def lacking(self, files, figure):
+        return [file for file in files if figure not in self.files.get(file.stem, {})]
 
 
-def perplexity_tool(folder, base, cores):
-    """A second opinion, on text from another project: a manual and some Python of llama.cpp's."""
+def make(base, kind, results):
+    folder = base.parent
+    ours, stock, imatrix = folder / f"edgekit {kind}.gguf", folder / f"llama.cpp {kind}.gguf", folder / "imatrix.gguf"
+    options = ("--type", kind, "--save-imatrix", imatrix, "--force")
+    commands = {
+        ours: lambda: (*EDGEKIT, "quantize", base, "-o", ours, *options),
+        stock: lambda: (peer.tool("quantize"), "--imatrix", imatrix, base, stock, kind, CORES),
+    }
+    if kind == "Q8_0":  # edgekit would make the same file
+        commands = {stock: lambda: (peer.tool("quantize"), base, stock, kind, CORES)}
+    for file, command in commands.items():
+        if not file.exists():
+            made = measure(*command())
+            results.add(file, minutes=made.seconds / 60, memory=made.private_mib)
+        results.add(file, size=file.stat().st_size / 1e6)
+    return list(commands)
+
+
+def score(base, files, results, figure):
+    text = texts.outside() if figure == "outside" else texts.held_out()
+    for file, found in zip(files, quality.measure(list(map(read_header, files)), read_header(base), text), strict=True):
+        results.add(file, **{figure: found.kl_mean, f"{figure} in full": asdict(found)})
+
+
+def second_opinion(base, files, results, figure):
+    """llama-perplexity, on a manual and some Python of llama.cpp's."""
+    text, logits = base.with_name("other.txt"), base.with_name("base.logits")
     parts = [(peer.source() / name).read_text("utf-8")[:12_000] for name in ("docs/build.md", "conversion/base.py")]
-    (folder / "other.txt").write_text("\n".join(parts), "utf-8")
-    options = ("-t", cores, "-c", 512, "--chunks", WINDOWS, "--kl-divergence-base", folder / "base.logits")
-    peer.run("perplexity", "-m", base.path, "-f", folder / "other.txt", *options)
-    return lambda path: float(
-        re.search(r"Mean +KLD: +([\d.]+)", peer.run("perplexity", "-m", path, "--kl-divergence", *options))[1]
-    )
+    text.write_text("\n".join(parts), "utf-8")
+    options = ("-t", CORES, "-c", 512, "--chunks", _WINDOWS, "--kl-divergence-base", logits)
+    if not logits.exists():
+        peer.run("perplexity", "-m", base, "-f", text, *options)
+    for file in files:
+        said = peer.run("perplexity", "-m", file, "--kl-divergence", *options)
+        results.add(file, **{figure: float(re.search(r"Mean +KLD: +([\d.]+)", said)[1])})
 
 
-def timed_quantize(folder, base, name, output):
-    """The quality, the seconds until rounding begins, and the seconds from then on, with scoring."""
-    started, reached = time.perf_counter(), {}
-    with prepare(str(base.path), folder / "ours.gguf", [TypeTarget(name)], QuantizeOptions()) as job:
-        (made,) = quantize(
-            job, lambda progress: reached.setdefault(progress.stage, time.perf_counter()), keep_work=True
-        )
-    ended = time.perf_counter()
-    made.header.path.rename(output)
-    for kind in WIDE_ERRORS:  # so that the next file gets no rounding for free
-        for rounded in job.folder.glob(f"*.{kind}"):
-            rounded.unlink()
-    return made.quality, reached["Rounding"] - started, ended - reached["Rounding"]
+def decode_speed(_base, files, results, figure):
+    for file in files:
+        said = peer.run("bench", "-m", file, "-t", CORES, "-p", 0, "-n", 32, "-r", 3, "-o", "jsonl")
+        results.add(file, **{figure: json.loads(said.splitlines()[0])["avg_ts"]})
 
 
-def compare(folder, base, types):
-    cores = read_host().cores
-    (folder / "text.txt").write_text(texts.bundled_calibration(), "utf-8")
-    second_opinion = perplexity_tool(folder, base, cores)
-    options = ("-f", folder / "text.txt", "-o", folder / "imatrix.gguf", "-t", cores, "--no-ppl", "--parse-special")
-    calibration = measure(peer.tool("imatrix"), "-m", base.path, *options)
-    row("Size of", "MB", "KL", "ratio", "KL by llama-perplexity", "ratio", "Same top token", "Seconds", "ratio")
-    studying = 0
-    for name in types:
-        stock, ours = folder / f"stock-{name}.gguf", folder / f"ours-{name}.gguf"
-        rounding = measure(peer.tool("quantize"), "--imatrix", folder / "imatrix.gguf", base.path, stock, name, cores)
-        mine, shared, own = timed_quantize(folder, base, name, ours)
-        studying = studying or shared  # like llama-imatrix, it runs once and is charged to every file
-        (theirs,) = quality.measure([read_header(stock)], base, texts.held_out())
-        other = second_opinion(ours), second_opinion(stock)
-        seconds = calibration.seconds + rounding.seconds
-        row(
-            name,
-            f"{ours.stat().st_size / 1e6:.2f} ({stock.stat().st_size / 1e6:.2f})",
-            *(f"{mine.kl_mean:.4f} ({theirs.kl_mean:.4f})", f"{mine.kl_mean / theirs.kl_mean:.2f}"),
-            *("{:.4f} ({:.4f})".format(*other), f"{other[0] / other[1]:.2f}"),
-            f"{mine.top1_agreement:.1%} ({theirs.top1_agreement:.1%})",
-            *(f"{studying + own:.0f} ({seconds:.0f})", f"{(studying + own) / seconds:.1f}"),
-        )
+def easy_tasks(_base, files, results, figure):
+    options = ("--tier", "easy", "--only", "held-out/*", "--tries", 4, "--max-steps", 8, "--ctx", 4096)
+    for file in files:
+        said = measure(*EDGEKIT, "eval", file, *options).stdout
+        results.add(file, **{figure: re.search(r"Solved +(\d+ of \d+)", said)[1]})
 
 
-def ablate(folder, base, types):
-    row("Size of", "Method", "MB", "KL")
-    with prepare(str(base.path), folder / "ours.gguf", list(map(TypeTarget, types)), QuantizeOptions()) as job:
-        cases = [(recipe, name) for recipe in job.recipes.values() for name in ABLATIONS]
-        recipes = {
-            folder / f"{n}.gguf": replace(recipe, method=ABLATIONS[name]) for n, (recipe, name) in enumerate(cases)
-        }
-        for (recipe, name), made in zip(cases, quantize(replace(job, recipes=recipes)), strict=True):
-            row(recipe.file_type, name, f"{made.header.file_bytes / 1e6:.2f}", f"{made.quality.kl_mean:.4f}")
+def human_eval(_base, files, results, figure):
+    for file in files:
+        results.add(file, **{figure: "{} of {}".format(*humaneval.solved(file, every=4))})
+
+
+STEPS = {
+    "outside": score,
+    "own": score,
+    "perplexity": second_opinion,
+    "speed": decode_speed,
+    "tasks": easy_tasks,
+    "humaneval": human_eval,
+}
+COLUMNS = {
+    "size": "MB",
+    "outside": "KL, outside text",
+    "own": "KL, own text",
+    "perplexity": "KL by llama-perplexity",
+    "minutes": "Minutes",
+    "memory": "MiB",
+    "speed": "Tokens/s",
+    "tasks": "Easy tasks",
+    "humaneval": "HumanEval",
+}
+
+
+def cell(figure):
+    if isinstance(figure, str):
+        return figure
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the files and their figures; a later run goes on from them")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--types", nargs="+", default=["IQ2_M", "Q3_K_M", "Q8_0"])
+    parser.add_argument("--steps", nargs="*", choices=STEPS, default=list(STEPS))
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    base, results = given.folder.absolute() / "base.gguf", Results(given.folder)
+    if not base.exists():
+        convert(given.model, base)
+    files = [file for kind in given.types for file in make(base, kind, results)]
+    for step in given.steps:
+        if lacking := results.lacking(files, step):
+            STEPS[step](base, lacking, results, step)
+    row("File", *COLUMNS.values())
+    for name, figures in results.files.items():
+        row(name, *(cell(figures.get(key, "")) for key in COLUMNS))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--types", nargs="+", default=["IQ2_M", "Q3_K_M", "Q4_K_M"])
-    parser.add_argument("--ablate", nargs="+", default=["IQ2_M"])
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        model = make_base(Path(scratch))
-        compare(Path(scratch), model, arguments.types)
-        ablate(Path(scratch), model, arguments.ablate)
+    main()

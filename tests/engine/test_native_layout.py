@@ -21,6 +21,7 @@ def test_layouts_match_the_headers(llama_cpp_source, tmp_path):
     expected = {
         "GGML_BACKEND_DEVICE_TYPE_GPU": devices._DISCRETE_GPU,
         "GGML_BACKEND_DEVICE_TYPE_IGPU": devices._INTEGRATED_GPU,
+        "GGML_TENSOR_FLAG_COMPUTE": ggml.FLAG_COMPUTE,
         "GGML_LOG_LEVEL_ERROR": log._ERROR,
         "sizeof(llama_token_data)": sampler._CANDIDATE.itemsize,
     }

@@ -1,5 +1,6 @@
 import pytest
 
+from edgekit.quant import chunks
 from edgekit.quant.convert import convert
 from edgekit.quant.job import QuantizeOptions, prepare
 from edgekit.quant.quantize import quantize
@@ -29,7 +30,12 @@ def text(tmp_path):
 
 
 @pytest.fixture
-def make(text):
+def short_probes(monkeypatch):
+    monkeypatch.setattr(chunks, "PROBE_LENGTH", 128)
+
+
+@pytest.fixture
+def make(text, short_probes):
     """Quantize to one type or size, on a short text."""
 
     def run(source, output, target, on_progress=unreported, score=False, **settings):

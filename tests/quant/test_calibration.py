@@ -1,5 +1,6 @@
 """Calibration, sensitivity and scoring, against the same sums done in transformers."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -10,10 +11,10 @@ import torch
 import transformers
 
 from edgekit.engine.instrumented import InstrumentedEngine
-from edgekit.engine.protocol import MeasureSensitivity, RecordActivations
+from edgekit.engine.protocol import ListSublayers, MeasureSensitivity, RecordActivations, RoundedMatrix, RunSublayer
 from edgekit.model.header import read_header
 from edgekit.profiles.library import named_profile
-from edgekit.quant import chunks, quality, texts
+from edgekit.quant import chunks, quality, sensitivity, texts
 from edgekit.quant.convert import convert
 from edgekit.quant.tensors import write_copy
 from edgekit.system.errors import RefusedError
@@ -27,12 +28,7 @@ CPU = replace(named_profile("cpu-8gb"), threads=2)
 @pytest.fixture
 def study():
     with ExitStack() as running:
-
-        def load(path):
-            engine = running.enter_context(InstrumentedEngine(read_header(path), CPU, 512, 512))
-            return engine, engine.loaded
-
-        yield load
+        yield lambda path, batch=512: running.enter_context(InstrumentedEngine(read_header(path), CPU, 2048, batch))
 
 
 def log_probabilities(model, tokens):
@@ -40,62 +36,111 @@ def log_probabilities(model, tokens):
         return model(torch.tensor([tokens])).logits[0].log_softmax(-1).numpy()
 
 
-def test_observed_inputs_are_those_that_transformers_sees(llama_folder, llama_f16, study):
-    model, seen = transformers.AutoModelForCausalLM.from_pretrained(llama_folder), {}
-    watched = {
-        ("blk.0.attn_k.weight", "blk.0.attn_q.weight", "blk.0.attn_v.weight"): "model.layers.0.self_attn.q_proj",
-        ("blk.1.ffn_down.weight",): "model.layers.1.mlp.down_proj",
-        ("output.weight",): "lm_head",
-    }
-    for names, module in watched.items():
-        model.get_submodule(module).register_forward_pre_hook(
-            lambda _, given, key=names: seen.update({key: given[0][0].numpy()})
+def seen_by_transformers(model, *modules):
+    seen = {}
+    for name in modules:
+        model.get_submodule(name).register_forward_pre_hook(
+            lambda _, given, name=name: seen.update({name: given[0][0].numpy()})
         )
     log_probabilities(model, TOKENS)
+    return [seen[name] for name in modules]
 
-    inputs = study(llama_f16)[0].call(RecordActivations(TOKENS))
 
-    assert len(inputs) == 2 * 4 + 1
-    assert all(relative_error(inputs[names].astype(np.float32), seen[names]) < 0.01 for names in watched)
+def test_recorded_activations_are_those_that_transformers_sees(llama_folder, llama_f16, study):
+    model = transformers.AutoModelForCausalLM.from_pretrained(llama_folder)
+    modules = ("model.layers.1.input_layernorm", "model.layers.1.mlp.down_proj", "lm_head")
+    stream, *inputs = seen_by_transformers(model, *modules)
+    engine = study(llama_f16, batch=16)
+
+    found = engine.call(RecordActivations(TOKENS, (engine.call(ListSublayers())[1].end,)))
+
+    assert len(found.squares) == 2 * 7 + 1
+    assert relative_error(found.streams[0].astype(np.float32), stream) < 0.01
+    for name, rows in zip(("blk.1.ffn_down.weight", "output.weight"), inputs, strict=True):
+        assert relative_error(found.squares[name], np.square(rows).sum(axis=0)) < 0.01
 
 
 @pytest.mark.slow
-def test_a_looped_model_shows_each_matrix_every_pass(tmp_path, study):
-    checkpoints.save_nanbeige(tmp_path)
-    inputs = study(convert(str(tmp_path), tmp_path / "a.gguf").header.path)[0].call(RecordActivations(TOKENS))
-    assert (len(inputs["blk.0.ffn_down.weight",]), len(inputs["output.weight",])) == (2 * len(TOKENS), len(TOKENS))
+@pytest.mark.parametrize(("kind", "count"), [("dense", 4), ("qwen35", 8), ("nanbeige", 8)])
+def test_each_sublayer_alone_computes_what_it_does_in_the_whole_model(tmp_path, study, kind, count):
+    getattr(checkpoints, f"save_{kind}")(tmp_path)
+    engine, tokens = study(convert(str(tmp_path), tmp_path / "a.gguf").header.path, batch=64), tuple(range(5, 134))
+    *layers, _ = engine.call(ListSublayers())
+    record = RecordActivations(tokens, tuple(layer.end for layer in layers))
+    streams = engine.call(record).streams.astype(np.float32)
+
+    assert [(len(layer.groups), layer.adds_last) for layer in layers] == [(2, True)] * count
+    for layer, before, after in zip(layers, [None, *streams], streams, strict=False):
+        assert relative_error(engine.call(RunSublayer(tokens, layer, before)).stream, after) < 0.01
+    assert np.array_equal(engine.call(record).streams, streams)  # no node stays turned off
+
+
+def test_a_sublayer_uses_rounded_matrices_and_leaves_out_the_one_asked_for(llama_folder, llama_f16, study, tmp_path):
+    model, rounded = transformers.AutoModelForCausalLM.from_pretrained(llama_folder), []
+    for name, module in {"token_embd": "embed_tokens", "blk.0.attn_v": "layers.0.self_attn.v_proj"}.items():
+        weight, kind = model.model.get_submodule(module).weight, gguf.GGMLQuantizationType.Q4_0
+        (stored := gguf.quantize(weight.detach().numpy(), kind)).tofile(tmp_path / name)
+        weight.data = torch.from_numpy(gguf.dequantize(stored, kind))
+        rounded.append(RoundedMatrix(f"{name}.weight", "Q4_0", tmp_path / name))
+    stream, inputs = seen_by_transformers(model, "model.layers.0.input_layernorm", "model.layers.0.self_attn.o_proj")
+    engine = study(llama_f16)
+    first = engine.call(ListSublayers())[0]
+
+    found = engine.call(RunSublayer(TOKENS, first, None, tuple(rounded), "blk.0.attn_output.weight"))
+
+    assert relative_error(found.inputs, inputs) < 0.01
+    assert relative_error(found.stream, stream) < 0.01
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "module"), [("blk.0.ffn_up.weight", "layers.0.mlp.up_proj"), ("token_embd.weight", "embed_tokens")]
+    ("name", "module"), [("blk.1.ffn_up.weight", "layers.1.mlp.up_proj"), ("token_embd.weight", "embed_tokens")]
 )
-def test_a_probe_measures_what_replacing_the_matrix_does(tmp_path, study, name, module):
-    model = checkpoints.save_dense(tmp_path, tie_word_embeddings=True)
-    engine, _ = study(convert(str(tmp_path), tmp_path / "a.gguf").header.path)
-    weight, kind = model.model.get_submodule(module).weight, gguf.GGMLQuantizationType.Q4_0
-    before, rounded = log_probabilities(model, TOKENS), gguf.quantize(weight.detach().numpy(), kind)
-    rounded.tofile(tmp_path / "rounded")
-    weight.data = torch.from_numpy(gguf.dequantize(rounded, kind))
-    expected = (np.exp(before) * (before - log_probabilities(model, TOKENS))).sum(-1).mean()
-    assert engine.call(MeasureSensitivity(TOKENS, name, "Q4_0", tmp_path / "rounded")) == pytest.approx(
-        expected, rel=0.03
+def test_a_probe_measures_about_what_an_error_in_the_matrix_does(tmp_path, study, name, module):
+    model, tokens = checkpoints.save_dense(tmp_path, tie_word_embeddings=True), tuple(range(5, 133))
+    engine = study(convert(str(tmp_path), tmp_path / "a.gguf").header.path)
+    weight, before = model.model.get_submodule(module).weight, log_probabilities(model, tokens)
+    errors = 0.1 * weight.detach().square().mean(1).sqrt()
+    weight.data += errors[:, None] * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
+    without_gptq = (np.exp(before) * (before - log_probabilities(model, tokens))).sum(-1).mean()
+    request = MeasureSensitivity(tokens, {name: errors.numpy()})
+
+    found = engine.call(request)
+
+    assert 0.5 * without_gptq < found < without_gptq
+    if name.startswith("blk"):
+        start = engine.call(ListSublayers())[3].start
+        assert engine.call(replace(request, streams=(start,), start=start)) == pytest.approx(found, rel=0.01)
+
+
+def test_chunks_hold_all_of_a_short_text_in_and_out_of_the_chat_template(llama_folder, llama_f16, study):
+    text = " ".join(map(str, range(1000, 2000)))
+    cut = chunks.cut(study(llama_f16), checkpoints.TEMPLATE, text, "medium", 4096)
+    passages = list(
+        map(transformers.PreTrainedTokenizerFast.from_pretrained(llama_folder).decode, map(list, cut.calibration))
     )
+    assert list(map(len, cut.calibration[:4])) == list(chunks.LENGTHS)
+    assert [passage.startswith("<|im_start|>user\n") for passage in passages[:4]] == [True, True, False, True]
+    assert re.sub(r"[^\d ]", "", "".join(passages).replace("<|im_start|>", "")).strip() == text
+    assert cut.probe != cut.check
 
 
-def test_passages_go_through_the_chat_template_and_lack_the_probe(llama_folder, llama_f16, study):
-    text = " ".join(map(str, range(1000, 1600)))
-    cut = chunks.cut(*study(llama_f16), checkpoints.TEMPLATE, text)
-    decode = transformers.PreTrainedTokenizerFast.from_pretrained(llama_folder).decode
-    assert all(len(passage) <= 512 for passage in cut.calibration)
-    spoken = ""
-    for passage in map(decode, map(list, cut.calibration)):
-        assert passage.startswith("<|im_start|>user\n")
-        spoken += "".join(passage.removeprefix("<|im_start|>user\n").split("<|im_end|>\n<|im_start|>assistant", 1))
-    probe = decode(list(cut.probe))
-    assert len(spoken) + len(probe) == len(text)
-    assert probe[:20] in text
-    assert probe[:20] not in spoken
+@pytest.mark.parametrize("effort", ["low", "medium"])
+def test_effort_sets_how_much_of_a_long_text_is_read_from_start_to_end(llama_f16, study, effort):
+    (last,) = engine_tokens(llama_f16, ["z"])[0]
+    cut = chunks.cut(study(llama_f16), "", "1 " * 20_000 + "z " * 500, effort, 1024)
+    assert sum(map(len, cut.calibration)) == chunks.TOKENS[effort]
+    assert max(map(len, cut.calibration)) <= 1024  # GPT-2 has no position beyond
+    assert [last in chunk for chunk in cut.calibration[-2:]] == [False, True]
+
+
+def test_matrices_are_pooled_by_kind_and_depth(twins):
+    matrices = [tensor for tensor in read_header(twins["frognano"]).tensors if len(tensor.shape) == 2]
+    pools = sensitivity.pools(matrices)
+    assert sorted(tensor.name for pool in pools for tensor in pool) == sorted(tensor.name for tensor in matrices)
+    down = [[tensor.block for tensor in pool] for pool in pools if "ffn_down" in pool[0].name]
+    assert sorted(map(len, down)) == [1, 1, 10, 10, 10]
+    assert {0, 31} <= {blocks[0] for blocks in down if len(blocks) == 1}
 
 
 def test_quality_matches_the_same_sums_in_transformers(llama_folder, llama_f16, tmp_path):

@@ -16,9 +16,10 @@ from edgekit.model.header import read_header
 from edgekit.quant import quality, texts
 from edgekit.quant.convert import convert
 from edgekit.quant.edits import plan_edits
+from edgekit.quant.tensors import write_copy
 from edgekit.quant.vocabulary import scripts
 from edgekit.quant.vocabulary.alignment import Span, windows
-from edgekit.quant.vocabulary.prune import Pruning, choose_tokens
+from edgekit.quant.vocabulary.prune import Pruning, choose_tokens, template_text
 from edgekit.quant.vocabulary.tokens import read_vocabulary
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import unreported
@@ -154,3 +155,12 @@ def test_windows_fit_both_models_and_hold_every_span(lengths, opening):
     found = list(windows(spans, start, 8))
     assert [span for window in found for span in window[opening:]] == spans
     assert all(sum(len(span[side]) for span in window) <= 8 for window in found for side in (0, 1))
+
+
+def test_the_words_of_the_template_for_tools_are_kept_too(llama_f16, tmp_path):
+    write_copy(
+        read_header(llama_f16), path := tmp_path / "a.gguf", {"tokenizer.chat_template.tool_use": "Werkzeug"}, {}
+    )
+    header = read_header(path)
+    text = template_text(header, read_vocabulary(header))
+    assert ("Werkzeug" in text, "assistant" in text) == (True, True)

@@ -5,19 +5,26 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import gguf
 import numpy as np
 import psutil
 import pytest
 
+from edgekit.engine.instrumented import InstrumentedEngine
+from edgekit.engine.protocol import RecordActivations, Tokenize
 from edgekit.model import reports as quality_reports
-from edgekit.quant import allocation, texts, workfolder
+from edgekit.model.header import read_header
+from edgekit.profiles.library import named_profile
+from edgekit.quant import allocation, chunks, pipeline, texts, workfolder
 from edgekit.quant.convert import convert
 from edgekit.quant.forecast import forecast
 from edgekit.quant.job import QuantizeOptions, prepare
 from edgekit.quant.quantize import quantize
+from edgekit.quant.rounding.statistics import Statistics
+from edgekit.quant.sensitivity import SensitivityMeter
 from edgekit.quant.targets import TYPES, TypeTarget
 from edgekit.system.errors import EdgekitError, RefusedError
 from tests.quant.oracle import engine_logits, relative_error
@@ -29,7 +36,7 @@ def stages(reports):
     return list(dict.fromkeys(report.stage for report in reports))
 
 
-def test_every_type_comes_from_one_calibration_and_runs_in_llama_cpp(llama_f16, tmp_path, text):
+def test_every_type_comes_from_one_calibration_and_runs_in_llama_cpp(llama_f16, tmp_path, text, short_probes):
     reports = []
     with prepare(
         str(llama_f16), tmp_path / "q.gguf", list(map(TypeTarget, TYPES)), QuantizeOptions(calibration=text)
@@ -52,20 +59,24 @@ def test_a_hybrid_checkpoint_passes_every_step_and_beats_stock(tmp_path, make):
     checkpoints.save_qwen35(source := tmp_path / "checkpoint")
     (source / "README.md").write_text("---\nlicense: mit\n---\n")
     reports = []
-    ours = make(source, tmp_path / "out/q.gguf", "IQ2_M", reports.append, score=True, calibration=None)
-    stock = make(source, tmp_path / "stock.gguf", "IQ2_M", score=True, calibration=None, fast=True)
+    ours = make(source, tmp_path / "out/q.gguf", "IQ2_M", reports.append, score=True, calibration=None, effort="low")
+    stock = make(source, tmp_path / "stock.gguf", "IQ2_M", score=True, calibration=None, effort="low", fast=True)
 
     assert ours.header.file_bytes <= 0.94 * stock.header.file_bytes
     assert ours.quality.kl_mean < 0.9 * stock.quality.kl_mean
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["q.gguf"]
-    assert len(stages(reports)) == 9
+    assert len(stages(reports)) == 8
     for stage in stages(reports):
         shares = [report.done / report.total for report in reports if report.stage == stage]
         assert (shares == sorted(shares), shares[-1]) == (True, 1)
     fields = {name: field.contents() for name, field in gguf.GGUFReader(ours.header.path).fields.items()}
     assert (fields["edgekit.source"], fields["general.license"]) == ("checkpoint", "mit")
     recipe = json.loads(fields["edgekit.recipe"])
-    assert (recipe["version"], recipe["for"], recipe["method"]) == (1, "IQ2_M", ["search", "feedback", "head"])
+    assert (recipe["version"], recipe["for"], recipe["method"]) == (
+        1,
+        "IQ2_M",
+        ["search", "feedback", "head", "sequential"],
+    )
 
 
 @pytest.mark.slow
@@ -125,7 +136,7 @@ def test_tensors_that_fall_back_are_reported(tmp_path, make, fast):
 def test_a_run_interrupted_in_every_stage_resumes_to_the_same_file(llama_folder, tmp_path, make):
     whole = make(llama_folder, tmp_path / "whole.gguf", "IQ3_S").header.path
     output = tmp_path / "out/q.gguf"
-    for stage in ("Calibrating", "Analysing the inputs", "Trial rounding", "Measuring sensitivity", "Rounding"):
+    for stage in ("Calibrating", "Measuring sensitivity", "Rounding"):
         reports = []
 
         def interrupt(progress, stage=stage, reports=reports):
@@ -137,10 +148,86 @@ def test_a_run_interrupted_in_every_stage_resumes_to_the_same_file(llama_folder,
             make(llama_folder, output, "IQ3_S", interrupt)
         assert [path.name for path in output.parent.iterdir()] == ["q.gguf.work"]
 
-    assert {"Converting", "Trial rounding"}.isdisjoint(stages(reports))
+    assert "Converting" not in stages(reports)
     assert all(r.done > r.total / 2 for r in reports if r.stage in ("Calibrating", "Measuring sensitivity"))
     assert make(llama_folder, output, "IQ3_S").header.path.read_bytes() == whole.read_bytes()
     assert list(output.parent.iterdir()) == [output]
+
+
+def test_a_later_run_reuses_the_calibration_in_a_kept_work_folder(llama_f16, tmp_path, make):
+    work, reports = tmp_path / "my wörk", []
+    make(llama_f16, tmp_path / "fast.gguf", "Q4_K_M", fast=True, work=work)  # which needs less of it
+    make(llama_f16, tmp_path / "first.gguf", "Q4_K_M", work=work)
+    kept = sorted(work.iterdir())
+
+    later = make(llama_f16, tmp_path / "later.gguf", "Q3_K_M", reports.append, work=work).header.path
+
+    assert all(r.done == r.total for r in reports if r.stage in ("Calibrating", "Measuring sensitivity"))
+    assert later.read_bytes() == make(llama_f16, tmp_path / "alone.gguf", "Q3_K_M").header.path.read_bytes()
+    assert sorted(work.iterdir()) == kept
+    with pytest.raises(RefusedError, match="holds the calibration of another"):
+        make(llama_f16, tmp_path / "other.gguf", "Q3_K_M", work=work, effort="low")
+    assert sorted(work.iterdir()) == kept
+
+
+def test_a_work_folder_may_be_on_another_disk_and_hold_another_jobs_progress(llama_f16, tmp_path, make, monkeypatch):
+    def rename(source, target):
+        if Path(source).parent != Path(target).parent:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        really(source, target)
+
+    def interrupt(progress):
+        if progress.stage == "Rounding" and progress.done > progress.total / 2:
+            raise KeyboardInterrupt
+
+    really, work = os.replace, tmp_path / "work"
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, rename)
+    with pytest.raises(KeyboardInterrupt):
+        make(llama_f16, tmp_path / "a.gguf", "Q5_K_M", interrupt, work=work)
+    unfinished = sorted(work.iterdir())
+    assert make(llama_f16, tmp_path / "b.gguf", "Q4_K_M", work=work).header.path == tmp_path / "b.gguf"
+    assert sorted(work.iterdir()) == unfinished
+
+
+def test_a_model_whose_layers_cannot_run_alone_is_rounded_without_gptq(llama_f16, tmp_path, make, monkeypatch):
+    monkeypatch.setattr(pipeline, "_MOST_GROUPS", 1)
+    reports = []
+    made = make(llama_f16, tmp_path / "q.gguf", "Q4_K_M", reports.append).header
+    assert json.loads(made.metadata["edgekit.recipe"])["method"] == ["search", "head"]
+    assert any("without GPTQ" in stage for stage in stages(reports))
+
+
+def test_at_high_effort_the_model_writes_the_text_that_is_lacking(llama_f16, tmp_path, make, monkeypatch):
+    monkeypatch.setitem(chunks.TOKENS, "high", 3072)
+    reports = []
+    made = make(llama_f16, tmp_path / "q.gguf", "Q4_K_M", reports.append, effort="high")
+    written, read = (next(r.total for r in reports if r.stage == stage) for stage in stages(reports)[:2])
+    assert stages(reports)[:2] == ["Writing calibration text", "Calibrating"]
+    assert 0 < written < 3072 <= read < 3072 + chunks.BATCH
+    assert json.loads(made.header.metadata["edgekit.recipe"])["effort"] == "high"
+
+
+def test_later_matrices_bring_the_stream_back_to_the_originals(llama_f16, tmp_path, make, text, monkeypatch):
+    def last_stream(path):
+        with InstrumentedEngine(read_header(path), replace(named_profile("cpu-8gb"), threads=1), 512, 512) as engine:
+            tokens = tuple(engine.call(Tokenize((text.read_text("utf-8"),)))[:256])
+            return engine.call(RecordActivations(tokens, ("l_out-1",))).streams[0].astype(np.float32)
+
+    corrected = make(llama_f16, tmp_path / "a.gguf", "Q4_K_M").header.path
+    monkeypatch.setattr(Statistics, "fit", lambda _self, weights, _hessian: weights)
+    plain = make(llama_f16, tmp_path / "b.gguf", "Q4_K_M").header.path
+    original, better, worse = map(last_stream, (llama_f16, corrected, plain))
+    assert np.linalg.norm(better - original) < 0.9 * np.linalg.norm(worse - original)
+
+
+def test_a_searched_layout_that_loses_to_llama_cpps_pattern_is_not_used(llama_f16, tmp_path, make, monkeypatch):
+    def misleading(_self, matrices, *_):
+        return {tensor.name: 1e6 if "ffn_gate" in tensor.name else 1e-6 for tensor in matrices}
+
+    monkeypatch.setattr(SensitivityMeter, "measure", misleading)
+    sizes = {tensor.name: tensor.size for tensor in make(llama_f16, tmp_path / "q.gguf", "Q4_K_M").header.tensors}
+    assert sizes["blk.0.ffn_gate.weight"] < 1.3 * sizes["blk.0.ffn_up.weight"]
 
 
 def test_a_killed_run_leaves_no_process_and_no_output_and_resumes(llama_f16, tmp_path, text):
@@ -165,7 +252,7 @@ def test_a_killed_run_leaves_no_process_and_no_output_and_resumes(llama_f16, tmp
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=20)[1])
     assert not output.exists()
     again = subprocess.run(argv, capture_output=True, text=True)
-    assert (again.returncode, "Trial rounding" in again.stderr) == (0, False)
+    assert again.returncode == 0
     assert list(output.parent.iterdir()) == [output]
 
 
@@ -219,8 +306,10 @@ def test_nothing_of_the_users_is_overwritten(llama_f16, twins, tmp_path, make, t
         (llama_f16, text, {}, "--force"),
         (llama_f16, llama_f16, {"overwrite": True}, "the source itself"),
         (llama_f16, tmp_path / "q.gguf", {"save_imatrix": text, "overwrite": True}, "another file of this job"),
-        (llama_f16, tmp_path / "q.gguf", {"save_imatrix": tmp_path / "q.gguf.work/i"}, "work folder, which is deleted"),
+        (llama_f16, tmp_path / "q.gguf", {"save_imatrix": tmp_path / "q.gguf.work/i"}, "work folder"),
         (llama_f16, tmp_path / "mine.gguf", {"overwrite": True}, "in the way"),
+        (llama_f16, tmp_path / "q.gguf", {"work": tmp_path}, "give --work a new folder"),
+        (llama_f16, tmp_path / "w/q.gguf", {"work": tmp_path / "w"}, "work folder"),
     ]:
         with pytest.raises(RefusedError, match=message):
             make(source, output, "Q8_0", **settings)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from edgekit.quant.allocation import ERRORS
 from edgekit.quant.rounding.formats import FORMATS
 from edgekit.quant.rounding.gptq import round_rows
-from edgekit.quant.rounding.hessian import from_covariance, from_importance
+from edgekit.quant.rounding.hessian import from_importance
+from edgekit.quant.rounding.statistics import Statistics
 
 COLUMNS = 512
 every_format = pytest.mark.parametrize("name", FORMATS)
@@ -17,6 +18,13 @@ every_format = pytest.mark.parametrize("name", FORMATS)
 
 def errors(weights, name, feedback):
     return weights - gguf.dequantize(round_rows(weights, FORMATS[name], feedback), gguf.GGMLQuantizationType[name])
+
+
+def from_inputs(rows):
+    statistics = Statistics(rows.shape[1])
+    if len(rows):
+        statistics.add(rows)
+    return statistics.hessian()
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +64,7 @@ def test_feedback_lowers_the_output_error_on_held_out_inputs(name, weights, inpu
         for feedback in (
             from_importance(np.ones(COLUMNS)),
             from_importance(covariance.diagonal()),
-            from_covariance(covariance, len(seen)),
+            from_inputs(seen),
         )
     )
     assert weighted < plain
@@ -73,7 +81,26 @@ def test_zeros_outliers_and_degenerate_inputs_round_sanely(name, seed, scale, to
     weights[0], weights[1, 32:], weights[2], weights[3, 7] = 0, 0, np.abs(weights[2]), 50 * scale
     seen = (random.normal(size=(tokens, 256)) * random.choice([0, 1, 1, 1000], 256)).astype(np.float32)
     with np.errstate(over="raise", invalid="raise", divide="raise"):
-        wrong = errors(weights, name, from_covariance(seen.T @ seen, max(tokens, 1)))
+        wrong = errors(weights, name, from_inputs(seen))
     assert not wrong[0].any()
     usage = np.linalg.norm(seen, axis=0) if tokens else 1
     assert np.linalg.norm(wrong * usage) < 0.7 * np.linalg.norm(weights * usage)
+
+
+def test_fitted_weights_make_up_for_inputs_that_went_wrong(weights, inputs):
+    distortion = np.eye(COLUMNS) + 0.3 * np.random.default_rng(2).normal(size=(COLUMNS, COLUMNS)) / COLUMNS**0.5
+    (seen, unseen), (wrong, wrong_unseen) = inputs, (np.float32(rows @ distortion) for rows in inputs)
+    statistics = Statistics(COLUMNS)
+    for part in np.split(np.arange(len(seen)), 4):
+        statistics.add(wrong[part], seen[part] @ weights.T)
+
+    fitted = statistics.fit(weights, statistics.hessian())
+
+    before, after = (np.square(wrong_unseen @ each.T - unseen @ weights.T).sum() for each in (weights, fitted))
+    assert after < 0.3 * before
+
+
+def test_weights_that_already_give_the_targets_are_kept(weights, inputs):
+    statistics = Statistics(COLUMNS)
+    statistics.add(inputs[0][:100], inputs[0][:100] @ weights.T)
+    assert statistics.fit(weights, statistics.hessian()) == pytest.approx(weights, abs=1e-4)

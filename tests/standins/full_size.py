@@ -1,7 +1,6 @@
-"""Checkpoints for benchmarks: SmolLM2 widened, and FrogNano's shape with random weights."""
+"""A checkpoint for benchmarks: FrogNano's shape, with random weights."""
 
 import json
-import math
 import shutil
 
 import gguf
@@ -9,28 +8,12 @@ import ml_dtypes
 import numpy as np
 import torch
 import transformers
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
 from tests import peer
 from tests.standins.checkpoints import QWEN35_ROPE, qwen35_tokenizer
 
 _SHARD_BYTES = 2_500_000_000
-
-
-def save_wide_smollm2(folder, source):
-    """Padded with zeros from 576 columns to 768: the same function, but every type now applies to every matrix."""
-    wider = {576: 768, 192: 256}  # hidden and query width; key and value width
-    tensors = {}
-    for name, data in load_file(source / "model.safetensors").items():
-        scale = math.sqrt(576 / 768) if data.ndim == 1 else 1  # RMS norm now averages over more columns
-        padding = [(0, wider.get(n, n) - n) for n in data.shape]
-        tensors[name] = np.pad(data.astype(np.float32) * scale, padding).astype(np.float16)
-    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.safetensors", ".*"), dirs_exist_ok=True)
-    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-    config = json.loads((source / "config.json").read_text("utf-8"))
-    config.update(hidden_size=768, num_attention_heads=12, num_key_value_heads=4, head_dim=64, torch_dtype="float16")
-    config["rms_norm_eps"] *= 576 / 768
-    (folder / "config.json").write_text(json.dumps(config), "utf-8")
 
 
 def save_random_frognano(folder, layers=32):

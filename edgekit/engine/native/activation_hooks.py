@@ -1,106 +1,158 @@
-"""Graph hooks for the quantizer: record each weight's input activations, or swap in a quantized weight."""
+"""Graph hooks for the quantizer: record activations, or run one sublayer with rounded matrices."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.logits import kl_divergences, log_probabilities
 from edgekit.engine.native import ggml
+from edgekit.engine.native.blas import Rows, compute_product, with_blas
 from edgekit.engine.native.context import Context, GraphHook
-from edgekit.engine.protocol import AllLogits, MeasureSensitivity, RecordActivations
+from edgekit.engine.native.sublayers import Skipper, skipping
+from edgekit.engine.protocol import (
+    Activations,
+    AllLogits,
+    RecordActivations,
+    RoundedMatrix,
+    RunSublayer,
+    SublayerResult,
+)
 
-_CHUNK_ROWS = 4096
 
-
-def all_logits(context: Context, request: AllLogits) -> NDArray[np.float32]:
+def all_logits(context: Context, request: AllLogits) -> Rows:
     if request.clear_cache:
         context.clear()
     return context.all_logits(request.tokens)
 
 
-def record_activations(context: Context, request: RecordActivations) -> dict[tuple[str, ...], NDArray[Any]]:
-    recorder = _ActivationRecorder()
-    _run(context, request.tokens, recorder)
-    return recorder.inputs()
+def record_activations(context: Context, request: RecordActivations) -> Activations:
+    import ml_dtypes  # here, because beside llama.cpp it takes most of a second to import
+
+    context.clear()
+    recorder = Recorder(request.nodes)
+    for batch in _batches(context, request.tokens):
+        with skipping() as skipper, context.hooked(with_blas(context, recorder, skipper)):
+            context.all_logits(request.tokens[batch])
+    streams = [np.concatenate(recorder.streams[name]).astype(ml_dtypes.bfloat16) for name in request.nodes]
+    return Activations(recorder.squares, np.array(streams, ml_dtypes.bfloat16))
 
 
-def measure_sensitivity(context: Context, request: MeasureSensitivity) -> float:
-    baseline = _baseline(context, request.tokens)
-    changed = log_probabilities(_run(context, request.tokens, _WeightSwap(request)))
-    return float(kl_divergences(baseline, changed).mean())
+def run_sublayer(context: Context, request: RunSublayer) -> SublayerResult:
+    inputs, streams = [], []
+    context.clear()
+    for batch in _batches(context, request.tokens):
+        tokens = request.tokens[batch]
+        with skipping() as skipper:
+            hook: GraphHook = (run := _SublayerRun(request, skipper, context.threads))
+            if request.sublayer.start and request.stream is not None:
+                hook = StartAt(request.sublayer.start, request.stream[batch], run, skipper)
+            with context.hooked(hook):
+                context.evaluate(tokens, outputs=len(tokens) if request.sublayer.needs_outputs else 1)
+        inputs += run.inputs
+        streams += run.streams
+    context.clear()
+    return SublayerResult(np.concatenate(inputs) if inputs else None, np.concatenate(streams) if streams else None)
+
+
+def _batches(context: Context, tokens: Sequence[int]) -> Iterator[slice]:
+    return (slice(start, start + context.ubatch) for start in range(0, len(tokens), context.ubatch))
+
+
+class Recorder:
+    """Sums the squares of each matrix's inputs, and keeps the named nodes."""
+
+    def __init__(self, nodes: Sequence[str]) -> None:
+        self._nodes = set(nodes)
+        self.squares: dict[str, Rows] = {}
+        self.streams: dict[str, list[Rows]] = defaultdict(list)
+
+    def wants(self, node: int) -> bool:
+        operation, weight = ggml.op_and_weight(node)
+        return (operation == b"MUL_MAT" and bool(weight)) or ggml.tensor_name(node).decode() in self._nodes
+
+    def on_computed(self, node: int) -> None:
+        if weight := ggml.op_and_weight(node)[1]:
+            rows = ggml.read_rows(ggml.GgmlTensor.from_address(node).src[1])
+            self.squares[weight] = self.squares.get(weight, 0) + np.einsum("ij,ij->j", rows, rows)
+        else:
+            self.streams[ggml.tensor_name(node).decode()].append(ggml.read_rows(node))
+
+
+class StartAt:
+    """Skips all that leads to a node, gives it known values, and then hands over to another hook."""
+
+    def __init__(self, name: str, rows: Rows, then: GraphHook, skipper: Skipper) -> None:
+        self._name, self._rows, self._then, self._skipper = name.encode(), rows, then, skipper
+        self._has_started = False
+
+    def wants(self, node: int) -> bool:
+        if self._has_started:
+            return self._then.wants(node)
+        if self._skipper.follows_from_tokens(node):
+            self._skipper.skip(node)
+        return bool(ggml.tensor_name(node) == self._name)
+
+    def on_computed(self, node: int) -> None:
+        if self._has_started:
+            self._then.on_computed(node)
+        else:
+            self._has_started = True
+            ggml.write_rows(node, self._rows)
+
+
+class _SublayerRun:
+    def __init__(self, request: RunSublayer, skipper: Skipper, threads: int) -> None:
+        self._request, self._skipper, self._threads = request, skipper, threads
+        self._rounded = {matrix.name: matrix for matrix in request.rounded}
+        self._operation, self._weight = b"", ""  # of the node that is wanted
+        self._is_done = False
+        self.inputs: list[Rows] = []
+        self.streams: list[Rows] = []
+
+    def wants(self, node: int) -> bool:
+        if self._is_done:
+            self._skipper.skip(node)
+            return False
+        self._operation, self._weight = ggml.op_and_weight(node)
+        if self._weight in self._rounded or self._is_at_matrix:
+            self._skipper.skip(node)
+            return True
+        return bool(ggml.tensor_name(node).decode() == self._request.sublayer.end)
+
+    @property
+    def _is_at_matrix(self) -> bool:
+        return self._operation == b"MUL_MAT" and self._weight == self._request.matrix
+
+    def on_computed(self, node: int) -> None:
+        if not self._weight:
+            self.streams.append(ggml.read_rows(node))
+            self._is_done = True
+            return
+        tensor = ggml.GgmlTensor.from_address(node)
+        count = ggml.GgmlTensor.from_address(tensor.src[0]).ne[1]
+        if self._is_at_matrix:
+            self.inputs.append(ggml.read_rows(tensor.src[1]))
+            self._is_done = not self._request.to_end
+            if not self._is_done:
+                ggml.write_rows(node, np.zeros((len(self.inputs[-1]), count), np.float32))
+        elif self._operation == b"GET_ROWS":
+            ggml.write_rows(
+                node, _dequantize(self._rounded[self._weight], count, ggml.read_rows(tensor.src[1]).ravel())
+            )
+        else:
+            dequantized = partial(_dequantizer(self._request.rounded), self._rounded[self._weight], count)
+            compute_product(node, dequantized, self._threads)
 
 
 @lru_cache(maxsize=1)
-def _baseline(context: Context, tokens: tuple[int, ...]) -> NDArray[np.float32]:
-    return log_probabilities(_run(context, tokens, None))
+def _dequantizer(_matrices: tuple[RoundedMatrix, ...]) -> Callable[[RoundedMatrix, int, range], Rows]:
+    """Keeps its results while the requests name the same matrices."""
+    return cache(_dequantize)
 
 
-def _run(context: Context, tokens: Sequence[int], hook: GraphHook | None) -> NDArray[np.float32]:
-    context.clear()
-    context.hook = hook
-    try:
-        return context.all_logits(tokens)
-    finally:
-        context.hook = None
-
-
-def _op_and_weight(address: int) -> tuple[bytes, str]:
-    """A node's operation, and the name of the weight that it multiplies by or looks up in."""
-    node = ggml.GgmlTensor.from_address(address)
-    operation = ggml.operation_name(node.op)
-    if operation not in (b"MUL_MAT", b"GET_ROWS"):
-        return operation, ""
-    # A weight copied to a GPU for one operation is named "CUDA0#blk.0.ffn_up.weight#0".
-    parts = ggml.tensor_name(node.src[0]).decode().split("#")
-    name = parts[1] if len(parts) > 1 else parts[0]
-    return operation, name if name.endswith(".weight") else ""
-
-
-class _ActivationRecorder:
-    def __init__(self) -> None:
-        self._weights: dict[int, list[str]] = defaultdict(list)  # names, by their input's address
-        self._rows: dict[int, NDArray[Any]] = {}
-
-    def wants(self, node: int) -> bool:
-        operation, weight = _op_and_weight(node)
-        return operation == b"MUL_MAT" and bool(weight)
-
-    def on_computed(self, node: int) -> None:
-        source = ggml.GgmlTensor.from_address(node).src[1]
-        self._weights[source].append(_op_and_weight(node)[1])
-        if source not in self._rows:
-            import ml_dtypes  # here, because beside llama.cpp it takes most of a second to import
-
-            self._rows[source] = ggml.read_rows(source).astype(ml_dtypes.bfloat16)
-
-    def inputs(self) -> dict[tuple[str, ...], NDArray[Any]]:
-        passes = defaultdict(list)  # a looped model uses each matrix more than once
-        for source, names in self._weights.items():
-            passes[tuple(sorted(names))].append(self._rows.pop(source))
-        return {names: np.concatenate(passes.pop(names)) for names in list(passes)}
-
-
-class _WeightSwap:
-    def __init__(self, request: MeasureSensitivity) -> None:
-        self._request = request
-
-    def wants(self, node: int) -> bool:
-        return _op_and_weight(node)[1] == self._request.tensor
-
-    def on_computed(self, node: int) -> None:
-        weight, source = ggml.GgmlTensor.from_address(node).src[:2]
-        qtype, inputs = gguf.GGMLQuantizationType[self._request.type], ggml.read_rows(source)
-        rounded = np.memmap(self._request.rounded, np.uint8, "r").reshape(
-            ggml.GgmlTensor.from_address(weight).ne[1], -1
-        )
-        if _op_and_weight(node)[0] == b"GET_ROWS":
-            result = gguf.dequantize(rounded[inputs.ravel()], qtype)
-        else:
-            chunks = (rounded[start : start + _CHUNK_ROWS] for start in range(0, len(rounded), _CHUNK_ROWS))
-            result = np.hstack([inputs @ gguf.dequantize(chunk, qtype).T for chunk in chunks])
-        ggml.write_rows(node, np.ascontiguousarray(result, np.float32))
+def _dequantize(matrix: RoundedMatrix, count: int, rows: range | NDArray[np.int32]) -> Rows:
+    stored = np.memmap(matrix.path, np.uint8, "r").reshape(count, -1)[rows]
+    return np.asarray(gguf.dequantize(np.asarray(stored), gguf.GGMLQuantizationType[matrix.type]), np.float32)

@@ -2,7 +2,8 @@
 
 import ctypes
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import llama_cpp
@@ -35,11 +36,12 @@ class Context:
     def __init__(self, model: Model, request: Load) -> None:
         self.model = model
         self.ubatch = request.ubatch
+        self.threads = request.threads
+        self.is_on_cpu = request.device is None
         self.max_outputs = request.ubatch if request.instrumented else scored_tokens(request.ubatch)
         self.tokens = array("i")
         self.hook: GraphHook | None = None
         self._hook_error: Exception | None = None
-        self._all_outputs = request.instrumented
         parameters = llama_cpp.llama_context_default_params()
         parameters.n_ctx = request.context
         parameters.n_batch = parameters.n_ubatch = request.ubatch
@@ -74,6 +76,14 @@ class Context:
         except Exception as error:  # noqa: BLE001 (ctypes would print it and go on)
             self._hook_error = error
         return True
+
+    @contextmanager
+    def hooked(self, hook: GraphHook) -> Iterator[None]:
+        self.hook, self._hook_error = hook, None
+        try:
+            yield
+        finally:
+            self.hook = None
 
     def clear(self) -> None:
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
@@ -127,7 +137,6 @@ class Context:
         count = len(tokens)
         ids = (llama_cpp.llama_token * count)(*tokens)  # must outlive the batch
         batch = llama_cpp.llama_batch_get_one(ids, count)
-        outputs = count if self._all_outputs else outputs
         batch.logits = (ctypes.c_int8 * count)(*[0] * (count - outputs), *[1] * outputs)
         if llama_cpp.llama_decode(self.handle, batch):
             self.clear()
@@ -149,7 +158,7 @@ class Context:
 
     def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Evaluate, and return the logits after each token; valid until the next evaluation."""
-        self.evaluate(tokens)
+        self.evaluate(tokens, outputs=len(tokens))
         self.wait()
         logits = _floats(llama_cpp.llama_get_logits(self.handle), len(tokens) * self.model.vocabulary_size)
         return check_finite(logits.reshape(len(tokens), -1))

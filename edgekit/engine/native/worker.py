@@ -9,15 +9,18 @@ from threading import Thread
 from typing import Any
 
 import llama_cpp
+from threadpoolctl import threadpool_limits
 
 from edgekit.engine import protocol
 from edgekit.engine.native import library, log
-from edgekit.engine.native.activation_hooks import all_logits, measure_sensitivity, record_activations
+from edgekit.engine.native.activation_hooks import all_logits, record_activations, run_sublayer
 from edgekit.engine.native.context import Context, check_finite
 from edgekit.engine.native.generate import Generator
 from edgekit.engine.native.memory_usage import DryLoader, PeakMemoryMeter
 from edgekit.engine.native.model import Model
+from edgekit.engine.native.noise import measure_sensitivity
 from edgekit.engine.native.quantize import quantize, stock_tensor_types
+from edgekit.engine.native.sublayers import list_sublayers
 from edgekit.system.errors import EdgekitError, OutOfMemoryError
 
 
@@ -76,6 +79,10 @@ class Worker:
                 return all_logits(self._context, request)
             case protocol.RecordActivations():
                 return record_activations(self._context, request)
+            case protocol.ListSublayers():
+                return list_sublayers(self._context)
+            case protocol.RunSublayer():
+                return run_sublayer(self._context, request)
             case protocol.MeasureSensitivity():
                 return measure_sensitivity(self._context, request)
             case protocol.StockTensorTypes():
@@ -86,6 +93,8 @@ class Worker:
 
     def _load(self, request: protocol.Load) -> protocol.Loaded:
         self._dry_loader.close()
+        if request.instrumented:  # the hooks start threads of their own
+            threadpool_limits(1, "blas")
         self._meter = PeakMemoryMeter(request.device)
         self._context = Context(Model(request, self._connection.send), request)
         # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
