@@ -9,11 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgekit.engine.instrumented import InstrumentedEngine
-from edgekit.engine.protocol import Importance, RecordActivations
+from edgekit.engine.protocol import Importance, RecordActivations, Sublayer
 from edgekit.quant.chunks import Tokens
 from edgekit.quant.workfolder import save_array
 from edgekit.system import storage
 from edgekit.system.progress import OnProgress, Progress
+
+
+def stream_nodes(sublayers: Sequence[Sublayer]) -> tuple[str, ...]:
+    """The nodes that hold the residual stream between the sublayers."""
+    return tuple(sublayer.end for sublayer in sublayers if sublayer.end)
 
 
 @dataclass(frozen=True)

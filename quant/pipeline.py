@@ -19,7 +19,7 @@ from edgekit.model.shape import read_shape
 from edgekit.profiles.profile import Profile
 from edgekit.quant import allocation, chunks, provenance
 from edgekit.quant.budget import Recipe
-from edgekit.quant.calibrate import Calibration
+from edgekit.quant.calibrate import Calibration, stream_nodes
 from edgekit.quant.generated_text import generate
 from edgekit.quant.imatrix import write_imatrix
 from edgekit.quant.job import EMBEDDINGS, QuantizeJob
@@ -80,8 +80,7 @@ class Pipeline:
         if job.options.effort == "high":
             wanted = chunks.TOKENS["high"] - sum(map(len, calibration))
             calibration = calibration + generate(engine, text.prompts, wanted, job.folder, self._on_progress)
-        nodes = tuple(sublayer.end for sublayer in self._sublayers if sublayer.end)
-        self._calibration = Calibration(job.folder, calibration, nodes)
+        self._calibration = Calibration(job.folder, calibration, stream_nodes(self._sublayers))
         self._calibration.collect(engine, self._on_progress)
         self._importance = self._calibration.importance()
         if job.options.save_imatrix:

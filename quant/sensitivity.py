@@ -12,6 +12,7 @@ from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import MeasureSensitivity, Sublayer
 from edgekit.model.header import Header, Tensor
 from edgekit.quant.allocation import ERRORS
+from edgekit.quant.calibrate import stream_nodes
 from edgekit.quant.chunks import Tokens
 from edgekit.quant.tensors import EMBEDDING, TensorTypes, layout_digest, read_rows, row_slices
 from edgekit.quant.workfolder import load_json, save_json
@@ -67,10 +68,9 @@ class SensitivityMeter:
     def _divergence(self, types: TensorTypes, tokens: Tokens) -> float:
         """The KL divergence to expect when these matrices are rounded."""
         errors = {name: self._row_sizes(self._tensors[name]) * ERRORS[kind] ** 0.5 for name, kind in types.items()}
-        if self._engine.load.device:  # a GPU is quick enough, and may not let nodes be skipped
-            return self._engine.call(MeasureSensitivity(tokens, errors))
-        streams = tuple(sublayer.end for sublayer in self._sublayers if sublayer.end)
-        return self._engine.call(MeasureSensitivity(tokens, errors, streams, self._start(errors)))
+        # A GPU is quick enough to start at the tokens, and may not let nodes be skipped.
+        start = None if self._engine.load.device else self._start(errors)
+        return self._engine.call(MeasureSensitivity(tokens, errors, stream_nodes(self._sublayers), start))
 
     def _start(self, names: Mapping[str, object]) -> str | None:
         users = (each for each in self._sublayers if any(name in names for group in each.groups for name in group))

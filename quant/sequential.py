@@ -15,10 +15,9 @@ from edgekit.quant.calibrate import Calibration
 from edgekit.quant.rounding.codebooks import Floats
 from edgekit.quant.rounding.statistics import REORDER_GROUP, Statistics
 from edgekit.quant.rounding.workers import RoundingPool, RoundingTask
+from edgekit.quant.sinks import AttentionSinks
 from edgekit.quant.tensors import EMBEDDING, read_matrix
 from edgekit.quant.workfolder import save_array
-
-_LEAST_TOKEN_WEIGHT = 0.01
 
 
 class SequentialRounding:
@@ -39,6 +38,7 @@ class SequentialRounding:
     ) -> None:
         self._engine, self._base, self._calibration, self._pool = engine, base, calibration, pool
         self._sublayers, self._tasks, self._prefix = sublayers, tasks, prefix
+        self._sinks = AttentionSinks(calibration)
         self._streams: list[Floats | None] = [None] * len(calibration.chunks)
 
     def run(self) -> None:
@@ -85,27 +85,28 @@ class SequentialRounding:
         statistics = Statistics(tasks[0].tensor.shape[0], is_embedding=EMBEDDING in group)
         # What a looped model's later passes will get cannot be known yet, so there the original's inputs stand in.
         for use in self._uses(group[0], index):
-            for inputs in self._inputs(group[0], use, streams if use == index else None):
-                statistics.add(inputs)
+            for number, inputs in enumerate(self._inputs(group[0], use, streams if use == index else None)):
+                statistics.add(inputs, sinks=self._sinks.kinds(number, self._sublayers[use]))
         self._round_with(statistics, tasks, None)
 
     def _correct(self, name: str, index: int) -> None:
         """Round the matrix that writes to the stream, so as to bring the stream back to the original's."""
-        task = self._tasks[name]
+        task, sublayer = self._tasks[name], self._sublayers[index]
+        is_pending = not task.output.exists()
         statistics, kept = Statistics(task.tensor.shape[0]), []
         for number, request in enumerate(self._requests(index, self._streams, name)):
             found = self._engine.call(request)
             assert found.inputs is not None
             assert found.stream is not None
-            original, counts = self._original(number, index)
-            statistics.add(found.inputs * counts, (original - found.stream) * counts)
+            if is_pending:
+                wanted = self._calibration.stream(number, sublayer.end or "") - found.stream
+                self._add_output(statistics, number, sublayer, found.inputs, wanted)
             kept.append((found.inputs.astype(ml_dtypes.bfloat16), found.stream))
-        if not task.output.exists():
+        if is_pending:
             weights = read_matrix(self._base, task.tensor)
             for use in self._uses(name, index + 1):
                 for number, inputs in enumerate(self._inputs(name, use, None)):
-                    counted = inputs * self._original(number, use)[1]
-                    statistics.add(counted, counted @ weights.T)
+                    self._add_output(statistics, number, self._sublayers[use], inputs, inputs @ weights.T)
             self._round_with(statistics, [task], weights)
         stored = np.fromfile(task.output, np.uint8).reshape(task.tensor.shape[1], -1)
         rounded = gguf.dequantize(stored, gguf.GGMLQuantizationType[task.type])
@@ -122,14 +123,12 @@ class SequentialRounding:
             del hessian  # it can take gigabytes
         self._pool.round(tasks)
 
-    def _original(self, number: int, index: int) -> tuple[Floats, Floats]:
-        """The original's stream after a sublayer, and how much each token's error there counts.
-
-        The stream is normalized before it is read, so an error counts less where it is large, as at attention sinks.
-        """
-        stream = self._calibration.stream(number, self._sublayers[index].end or "")
-        sizes = np.linalg.norm(stream, axis=1, keepdims=True) + np.float32(1e-12)
-        return stream, np.maximum(np.median(sizes) / sizes, _LEAST_TOKEN_WEIGHT)
+    def _add_output(
+        self, statistics: Statistics, number: int, sublayer: Sublayer, inputs: Floats, wanted: Floats
+    ) -> None:
+        """The stream is normalized before it is read, so an error counts less where the stream is large."""
+        sizes = self._sinks.sizes(number, sublayer.end or "")[:, None]
+        statistics.add(inputs / sizes, wanted / sizes, self._sinks.kinds(number, sublayer))
 
     def _uses(self, name: str, first: int) -> list[int]:
         """The sublayers, from the `first` on, that multiply by this matrix."""

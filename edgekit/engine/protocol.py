@@ -199,7 +199,7 @@ class MeasureSensitivity(EngineRequest[float]):
 
     tokens: tuple[int, ...]
     errors: Mapping[str, NDArray[np.float32]]  # for each matrix, the root mean square error of each row's weights
-    streams: tuple[str, ...] = ()  # the nodes that requests on these tokens may start at
+    streams: tuple[str, ...] = ()  # nodes that hold the residual stream, which shows the attention sinks
     start: str | None = None  # one of them, before all of the matrices; only on a CPU
 
 

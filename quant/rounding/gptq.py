@@ -18,7 +18,7 @@ def round_rows(weights: Floats, block_format: BlockFormat, hessian: Hessian) -> 
     """Round weights of shape (rows, columns), and return each row's bytes."""
     columns = np.ascontiguousarray(weights.T)
     size, rows = block_format.group, np.arange(len(weights))
-    scales = ScaleSearch(block_format, columns)
+    scales = ScaleSearch(block_format, columns, float(np.median(hessian.importance)))
     values, errors = np.empty_like(columns), np.empty_like(columns)  # in matrix order; in rounding order
     fields: dict[str, NDArray[Any]] = dict(scales.block_fields)
     for start in range(0, len(columns), size):

@@ -15,6 +15,8 @@ _GRID_PEAK = {8: 0.88, 4: 0.96}  # by run length: short of the top, since few po
 _GRID_HEADROOM = 1.08
 _CLIPPED_LEVELS, _WIDEST_RATIO = 1.5, 1.06
 _SYMMETRIC_RATIOS, _AFFINE_RATIOS = 8, 4
+_MASSIVE_IMPORTANCE = 50  # times the median column's
+_MOST_SCALES_TRIED = 64
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class ScaleCandidates:
 class ScaleSearch:
     """Fixes each block's super-scales first, then proposes a group's own scale when its turn comes."""
 
-    def __init__(self, block_format: BlockFormat, columns: Floats) -> None:
+    def __init__(self, block_format: BlockFormat, columns: Floats, median_importance: float) -> None:
         self._format = block_format
+        self._massive_importance = _MASSIVE_IMPORTANCE * median_importance
         self._per_block = block_format.block // block_format.group
         groups = columns.reshape(-1, block_format.group, columns.shape[1])
         scale, offset = (part.reshape(-1, self._per_block, columns.shape[1]) for part in self._min_max_scale(groups))
@@ -44,7 +47,10 @@ class ScaleSearch:
         block = index // self._per_block
         super_scale = self.block_fields["super_scale"][block].astype(np.float32)
         scale, offset = self._min_max_scale(wanted)
-        if isinstance(codebook, VectorCodebook):
+        if importance.max() > self._massive_importance and self._can_try_all:
+            # No other column can make up for one with massive inputs, but some scale hits its weight almost exactly.
+            codes = np.repeat(np.arange(len(self._format.scales), dtype=np.int16)[:, None], len(scale), axis=1)
+        elif isinstance(codebook, VectorCodebook):
             # A grid has no zero, so a scale set by an outlier that hardly matters would ruin all the rest.
             by_importance = np.sqrt(importance @ np.square(wanted) / (importance.sum() * codebook.mean_square))
             codes = np.vstack([self._code(scale, super_scale, _GRID_SHIFTS), self._code(by_importance, super_scale)])
@@ -69,6 +75,10 @@ class ScaleSearch:
         is_signed = "signed_scales" in self._format.fields
         fields = {"signed_scales": levels.astype(np.int16)} if is_signed else {"scales": codes}
         return ScaleCandidates(levels * super_scale, np.zeros_like(levels), fields)
+
+    @property
+    def _can_try_all(self) -> bool:
+        return 1 < len(self._format.scales) <= _MOST_SCALES_TRIED and "mins" not in self._format.fields
 
     def _min_max_scale(self, weights: Floats) -> tuple[Floats, Floats]:
         """A first guess at (scale, offset)."""

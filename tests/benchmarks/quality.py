@@ -36,7 +36,7 @@ class Results:
 def make(base, kind, results):
     folder = base.parent
     ours, stock, imatrix = folder / f"edgekit {kind}.gguf", folder / f"llama.cpp {kind}.gguf", folder / "imatrix.gguf"
-    options = ("--type", kind, "--save-imatrix", imatrix, "--force")
+    options = ("--type", kind, "--save-imatrix", imatrix, "--work", folder / "calibration", "--force")
     commands = {
         ours: lambda: (*EDGEKIT, "quantize", base, "-o", ours, *options),
         stock: lambda: (peer.tool("quantize"), "--imatrix", imatrix, base, stock, kind, CORES),

@@ -104,3 +104,36 @@ def test_weights_that_already_give_the_targets_are_kept(weights, inputs):
     statistics = Statistics(COLUMNS)
     statistics.add(inputs[0][:100], inputs[0][:100] @ weights.T)
     assert statistics.fit(weights, statistics.hessian()) == pytest.approx(weights, abs=1e-4)
+
+
+def with_sinks(rows, sink):
+    """As if each chunk of 500 tokens began with it."""
+    statistics = Statistics(COLUMNS)
+    for chunk in np.split(rows, len(rows) // 500):
+        statistics.add(np.vstack([sink, chunk]), sinks={0: "first"})
+    return statistics.hessian()
+
+
+@pytest.mark.parametrize("name", ["IQ2_XXS", "IQ2_S", "Q3_K"])
+@pytest.mark.parametrize("massive", [0, 3000], ids=["faint", "one massive column"])
+def test_an_attention_sink_stays_almost_exact_at_little_cost_to_other_tokens(name, massive, weights, inputs):
+    seen, unseen = inputs
+    sink = 0.2 * seen.std(axis=0) * np.random.default_rng(3).normal(size=COLUMNS).astype(np.float32)
+    sink[77] += massive * seen.std()
+
+    plain, kept = (errors(weights, name, hessian) for hessian in (from_inputs(seen), with_sinks(seen, sink)))
+
+    assert np.square(kept @ sink).sum() < 0.15 * np.square(plain @ sink).sum()
+    assert np.square(kept @ unseen.T).sum() < 1.3 * np.square(plain @ unseen.T).sum()
+
+
+def test_a_fit_gives_a_sink_its_target_and_leaves_the_other_tokens_theirs(weights, inputs):
+    seen, statistics = inputs[0], Statistics(COLUMNS)
+    sink = np.random.default_rng(3).normal(size=COLUMNS).astype(np.float32) * seen.std()
+    wanted = 1.2 * weights @ sink
+    statistics.add(np.vstack([sink, seen]), np.vstack([wanted, seen @ weights.T]), {0: "first"})
+
+    fitted = statistics.fit(weights, statistics.hessian())
+
+    assert np.linalg.norm(fitted @ sink - wanted) < 1e-3 * np.linalg.norm(wanted)
+    assert np.linalg.norm((fitted - weights) @ seen.T) < 0.02 * np.linalg.norm(weights @ seen.T)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgekit.engine.logits import kl_divergences, log_probabilities
 from edgekit.engine.native import ggml
@@ -13,6 +14,7 @@ from edgekit.engine.native.blas import Rows, with_blas
 from edgekit.engine.native.context import Context
 from edgekit.engine.native.sublayers import skipping
 from edgekit.engine.protocol import MeasureSensitivity
+from edgekit.engine.sinks import are_massive, relative_sizes
 
 # Fitted to GPTQ's error on held-out text, for matrices of SmolLM2.
 _ERROR_LEFT = 0.65
@@ -23,9 +25,12 @@ _TOKENS_AT_ONCE = 32
 
 def measure_sensitivity(context: Context, request: MeasureSensitivity) -> float:
     baseline, streams = _baseline(context, request.tokens, request.streams)
+    # Rounding keeps the attention sinks almost exact, so they get no noise.
+    sizes = np.array([relative_sizes(rows) for rows in streams.values()]).reshape(-1, len(request.tokens))
+    others = np.flatnonzero(~are_massive(sizes)[1:]) + 1
     context.clear()
     with skipping() as skipper:
-        hook = with_blas(context, _Noise(request.errors), skipper)
+        hook = with_blas(context, _Noise(request.errors, others), skipper)
         if request.start:
             hook = StartAt(request.start, streams[request.start], hook, skipper)
         with context.hooked(hook):
@@ -44,8 +49,8 @@ def _baseline(context: Context, tokens: tuple[int, ...], nodes: tuple[str, ...])
 
 
 class _Noise:
-    def __init__(self, errors: Mapping[str, Rows]) -> None:
-        self._errors = errors
+    def __init__(self, errors: Mapping[str, Rows], positions: NDArray[np.intp]) -> None:
+        self._errors, self._positions = errors, positions
 
     def wants(self, node: int) -> bool:
         return ggml.op_and_weight(node)[1] in self._errors
@@ -59,11 +64,11 @@ class _Noise:
             tokens, at = np.unique(inputs.ravel(), return_inverse=True)
             result += (random.standard_normal((len(tokens), result.shape[1]), np.float32) * errors[tokens, None])[at]
         else:
-            exposed = _exposed_inputs(inputs[1:])  # the first token is an attention sink, which every chunk has
+            exposed = _exposed_inputs(inputs[self._positions])
             for start in range(0, len(errors), _ROWS_AT_ONCE):
                 rows = slice(start, start + _ROWS_AT_ONCE)
                 noise = random.standard_normal((len(exposed), len(errors[rows])), np.float32)
-                result[1:, rows] += exposed @ (noise * errors[rows])
+                result[self._positions, rows] += exposed @ (noise * errors[rows])
         ggml.write_rows(node, result)
 
 
