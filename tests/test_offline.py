@@ -14,10 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+import httpx2
+import psutil
 import pytest
 
 from edgekit.cli import commands
 from edgekit.quant.texts import held_out
+from tests.editors.support import editor_with
 from tests.inprocess import call
 from tests.standins import checkpoints
 from tests.standins.hub import serve_hub
@@ -29,6 +32,7 @@ pytestmark = pytest.mark.bubblewrap
 
 UNPLUGGED = ("bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent")
 DOWNLOADS = {"pull", "bundle wheels", "engine install", "sandbox build"}
+LISTENERS = {"serve", "acp"}  # they run until they are ended
 # In order: each finds what those before it left. `{}` marks a model that is only in the hub cache.
 OFFLINE = {
     "models": "",
@@ -63,6 +67,8 @@ OFFLINE = {
     "bundle install": "../bundle",
     "models remove": "{}",
 }
+# Every process, so also the engine's native code and the sandbox.
+WATCHER = ("strace", "-ff", "--seccomp-bpf", "-qq", "--signal=none", "--trace=socket,bind,connect")
 # urllib3, which Docker's SDK imports, binds a socket to the loopback address to learn if IPv6 exists, and closes it.
 IPV6_PROBE = re.compile(r'socket\(AF_INET6, .* = (\d+)\nbind\(\1, .*htons\(0\).*"::1".*\n')
 
@@ -110,7 +116,7 @@ def names_of(group):
 
 
 def test_every_command_is_a_download_or_is_watched():
-    assert set(names_of(commands)) == DOWNLOADS | set(OFFLINE)
+    assert set(names_of(commands)) == DOWNLOADS | LISTENERS | set(OFFLINE)
 
 
 @pytest.mark.slow
@@ -121,16 +127,14 @@ def test_no_command_but_a_download_opens_an_internet_socket(tmp_path, fixing_par
     )
     checkpoints.save_dense(tmp_path / "checkpoint", num_hidden_layers=1, hidden_size=128, intermediate_size=128)
     (tmp_path / "scored.txt").write_text(held_out()[:2400], "utf-8")
-    # Every process, so also the engine's native code and the sandbox.
-    watcher = ("strace", "-ff", "--seccomp-bpf", "-qq", "--signal=none", "--trace=socket,bind,connect")
 
     def internet_calls(name, arguments, variables):
         words = [*name.split(), *arguments.format("owner/name").split()]
         (logs := tmp_path / "calls" / name).mkdir(parents=True)
-        argv = [*watcher, "-o", logs / "thread", sys.executable, "-m", "edgekit", *words]
+        argv = [*WATCHER, "-o", logs / "thread", sys.executable, "-m", "edgekit", *words]
         status, output = in_a_terminal(argv, repository, variables, typing=name == "tui")
         assert status == 0, output
-        return re.findall(r".*AF_INET.*", "".join(IPV6_PROBE.sub("", log.read_text()) for log in logs.iterdir()))
+        return logged_calls(logs)
 
     with serve_hub({"owner/name/m.gguf": fixing_parrot.read_bytes()}, tmp_path) as (variables, requests):
         port = variables["HF_ENDPOINT"].rpartition(":")[2]
@@ -140,6 +144,35 @@ def test_no_command_but_a_download_opens_an_internet_socket(tmp_path, fixing_par
     # To prove the sandbox, doctor starts servers of its own on the loopback.
     assert {*re.findall(r'"([\d.:a-f]{3,})"', "".join(found.pop("doctor")))} - {"::1"} == {"127.0.0.1"}
     assert (requests, {name: calls for name, calls in found.items() if calls}) == ([], {})
+
+
+def logged_calls(logs):
+    return re.findall(r".*AF_INET.*", "".join(IPV6_PROBE.sub("", log.read_text()) for log in logs.iterdir()))
+
+
+def test_serve_only_listens_on_loopback_and_ends_quietly(tmp_path, parrot):
+    (logs := tmp_path / "calls").mkdir()
+    model = parrot([turn("Hm.", "Hello.")])
+    argv = [*WATCHER, "-o", logs / "thread", sys.executable, "-m", "edgekit", "serve", "--model", model, "--port", "0"]
+    with psutil.Popen([*argv, "--ctx", "2048"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+", run.stdout.readline())[0]
+            request = {"messages": [{"role": "user", "content": "Hi."}]}
+            answer = httpx2.post(f"{url}/v1/chat/completions", json=request, timeout=60, trust_env=False)
+        finally:
+            run.children()[0].send_signal(signal.SIGINT)
+        settings, log = run.stdout.read(), run.stderr.read()
+    assert (answer.json()["choices"][0]["message"]["content"], run.returncode) == ("Hello.", 0)
+    assert f"--openai-api-base {url}/v1" in settings
+    assert re.search(r"POST /v1/chat/completions: \d+ prompt tokens \(0 cached\).*\n\Z", log)
+    assert [call.partition("(")[0] for call in logged_calls(logs)] == ["socket", "bind"]
+
+
+async def test_acp_opens_no_internet_socket(tmp_path, fixing_parrot, repository):
+    (logs := tmp_path / "calls").mkdir()
+    async with editor_with(fixing_parrot, repository, before=(*WATCHER, "-o", logs / "thread")) as editor:
+        assert await editor.ask("Fix it.", "allow") == "end_turn"
+    assert (sample_passes(repository), logged_calls(logs)) == (True, [])
 
 
 def in_a_terminal(argv, folder, variables, *, typing):

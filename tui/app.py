@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
-from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -23,6 +22,7 @@ from edgekit.tui.session_thread import SessionThread
 
 if TYPE_CHECKING:
     from edgekit.ops.agent import Loader, Session
+    from edgekit.ops.models import ModelSource
     from edgekit.tui.flows.dispatch import Flows
 
 _SECOND_PRESS_SECONDS = 3
@@ -36,7 +36,7 @@ class EdgekitApp(App[EdgekitError]):
     CSS_PATH = "edgekit.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "ask_to_quit", priority=True)]
 
-    def __init__(self, model: Path | None, options: SessionOptions, loader: "Loader | None" = None) -> None:
+    def __init__(self, model: "ModelSource | None", options: SessionOptions, loader: "Loader | None" = None) -> None:
         super().__init__()
         self.ansi_theme_dark, self.ansi_theme_light = theme.DARK_SHADES, theme.LIGHT_SHADES
         self.register_theme(theme.DARK)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
@@ -173,14 +174,17 @@ class ChatScreen(Screen[None]):
         if not session:
             self.status.show(None)
             return
-        self.transcript.shares_cores = not session.plan.fully_offloaded
+        self.transcript.shares_cores = bool(session.plan and not session.plan.fully_offloaded)
         known, header = self.status.facts, session.header
         speed = known.decode_tps if known and known.plan is session.plan else 0
         # Guided work and answers have contexts of their own, which the session does not count.
         counted_apart = known if self.last_strategy in ("guided", "answer") else None
         tokens = (counted_apart or session.history).context_tokens
         environment = session.environment
-        facts = Status(header.name, header.file_type, session.plan, environment.sandbox.name, tokens, speed)
+        context = session.plan.layout.context if session.plan else session.backend.context
+        source = session.models.source
+        facts = Status(header.name, header.file_type, session.plan, environment.sandbox.name, context, tokens, speed)
+        facts = facts if isinstance(source, Path) else replace(facts, server=source.host)
         # A fallback stays in view until the next message.
         mode = "chat" if self.in_chat_mode else "guided" if self.last_strategy == "guided" else session.strategy
         self.status.show(replace(facts, servers_are_confined=environment.servers.are_confined, mode=mode))

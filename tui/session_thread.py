@@ -7,7 +7,6 @@ from concurrent import futures
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,6 +17,7 @@ from edgekit.system.progress import OnProgress, Progress, unreported
 
 if TYPE_CHECKING:
     from edgekit.ops.agent import Loader, Session
+    from edgekit.ops.models import ModelSource
 
 Result = TypeVar("Result")
 Work = Callable[[threading.Event], Iterable[Event]]  # given the signal to stop
@@ -53,7 +53,7 @@ class SessionThread:
 
         return report
 
-    async def open(self, model: Path, options: SessionOptions, show: OnEvent) -> "Session":
+    async def open(self, model: "ModelSource", options: SessionOptions, show: OnEvent) -> "Session":
         """Replaces the session that is open, if one is. `show` gets all its events, on the screen's thread."""
         self.on_event = self._forwarding(show)
 

@@ -27,19 +27,23 @@ _BAR_CELLS = 12
 class Status:
     name: str
     file_type: str
-    plan: "Plan"
+    plan: "Plan | None"  # None on a server
     sandbox: str
+    context: int
     context_tokens: int
     decode_tps: float = 0
     servers_are_confined: bool = True
     mode: str = "tools"  # a strategy, or chat
+    server: str = ""  # the host that the code is sent to
 
     @property
     def confinement(self) -> tuple[str, str]:
         """In words, with their style."""
         if self.sandbox == "none":
             return "NO SANDBOX", "bold $text-error"
-        return (f"{self.sandbox}, offline", "") if self.servers_are_confined else ("UNCONFINED SERVER", "$text-warning")
+        if not self.servers_are_confined:
+            return "UNCONFINED SERVER", "$text-warning"
+        return self.sandbox if self.server else f"{self.sandbox}, offline", ""
 
 
 class StatusLine(Widget):
@@ -62,15 +66,17 @@ class StatusLine(Widget):
 
 
 def _status_parts(facts: Status, *, with_memory: bool) -> Iterator[Content]:
-    plan, layout = facts.plan, facts.plan.layout
-    place, memory = "CPU", plan.ram_bytes
-    if layout.gpu_layers:
-        place, memory = f"GPU {layout.gpu_layers}/{plan.shape.offloadable_layers}", plan.device.total
     yield Content(f" {facts.file_type}")
     yield Content.styled(facts.mode, "bold $text-accent")
-    yield Content(f"{place} {memory / GIB:.1f} GiB" if with_memory else place)
-    style = "$text-warning" if facts.context_tokens > _NEARLY_FULL * layout.context else ""
-    yield Content.styled(f"ctx {token_count(facts.context_tokens)}/{token_count(layout.context)}", style)
+    if plan := facts.plan:
+        place, memory = "CPU", plan.ram_bytes
+        if plan.layout.gpu_layers:
+            place, memory = f"GPU {plan.layout.gpu_layers}/{plan.shape.offloadable_layers}", plan.device.total
+        yield Content(f"{place} {memory / GIB:.1f} GiB" if with_memory else place)
+    else:
+        yield Content.styled(f"CODE SENT TO {facts.server}" if with_memory else "CODE SENT OUT", "bold $text-warning")
+    style = "$text-warning" if facts.context_tokens > _NEARLY_FULL * facts.context else ""
+    yield Content.styled(f"ctx {token_count(facts.context_tokens)}/{token_count(facts.context)}", style)
     if facts.decode_tps:
         yield Content(f"{speed(facts.decode_tps)} tok/s")
     yield Content.styled(*facts.confinement)

@@ -122,7 +122,7 @@ class WelcomeScreen(Screen[Path | None]):
     def _this_machine(self) -> Profile:
         """A loaded model's memory would be free for another, so its plan's view of the machine is the one to use."""
         session = self._thread.session
-        return session.plan.profile if session else profiles.find(None, self._thread.options.reserve)
+        return session.plan.profile if session and session.plan else profiles.find(None, self._thread.options.reserve)
 
     @work
     async def _install(self, offer: Offer) -> None:

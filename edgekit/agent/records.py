@@ -44,6 +44,7 @@ class Settings(_Record, frozen=True, omit_defaults=True):
     system: str | None = None
     include: tuple[str, ...] = ()
     grep: bool | None = None
+    base_url: str | None = None  # of the server that had the model; a resume never connects to it unasked
 
 
 class Conversation(_Record, frozen=True):

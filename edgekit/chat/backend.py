@@ -1,13 +1,14 @@
 """What the agent needs of a model: messages and tools go in; reasoning, text, calls and usage come out."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import date
 from threading import Event
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from edgekit.chat.messages import AssistantMessage, Delta, Message
 from edgekit.chat.tools import CallError, Tools
+from edgekit.model.catalog import Sampling
 from edgekit.system.errors import RefusedError
 
 FinishReason = Literal["stop", "length", "cancelled"]
@@ -19,6 +20,7 @@ class ContextFullError(RefusedError):
             f"This needs {needed:,} tokens and room for a reply, but the context holds {context:,}. "
             "Give a shorter task, or a larger --ctx."
         )
+        self.needed, self.context = needed, context
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,18 @@ class GenerationSettings:
     temperature: float | None = None  # by default, the model's own
     seed: int | None = None
     today: date | None = None  # fixed, because some templates print it and a change would invalidate the cache
+    sampling: Sampling | None = None  # by default, the model's own
+    template_variables: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Request:
     messages: Sequence[Message]  # the whole conversation, starting with its system message
     tools: Tools = field(default_factory=dict)
-    settings: GenerationSettings = GenerationSettings()
-    tool_choice: str = "auto"  # or "required", or a tool's name
+    settings: GenerationSettings = field(default_factory=GenerationSettings)
+    tool_choice: str = "auto"  # or "required", or a tool's name, or "free" for no grammar whatever the model
     grammar: str | None = None  # GBNF for what follows the reasoning; it overrides `tool_choice`
+    json_schema: str | None = None  # compiled; beside a grammar, the reply follows either
     max_tokens: int | None = None
     stop_when: Callable[[str], bool] | None = None  # called with the answer so far
     cache_key: str = ""  # names the conversation that the request continues; the main one's is empty

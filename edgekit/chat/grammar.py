@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from typing import Literal
 
 from edgekit.chat.tools import Parameter, ToolSchema
 from edgekit.model.catalog import Dialect
 
-_literal = json.dumps  # a JSON string is also a grammar literal
+Root = Literal["call", "calls", "remark call", "prose", "prose call?"]
+
+_literal = partial(json.dumps, ensure_ascii=False)  # a JSON string is also a grammar literal
 
 # Prose is any text without "<to" or "<fu", and so cannot open a call. A raw value has no "</pa", and so no closer.
 _RULES = r"""
 prose ::= ([^<] | "<"+ ([^<tf] | "t" [^<o] | "f" [^<u]))*
 raw ::= ([^<] | "<"+ ([^</] | "/" [^<p] | "/p" [^<a]))*
+calls ::= call ("\n" call)*
 remark ::= [^<`~]{0,80}
 string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
 integer ::= "0" | [1-9] [0-9]{0,5}
@@ -27,11 +31,14 @@ json ::= string | json-number | json-boolean | json-array | json-object | "null"
 """
 
 
-def call_grammar(
-    tools: Iterable[ToolSchema], dialect: Dialect, root: Literal["call", "remark call", "prose call?"]
-) -> str:
+def call_grammar(tools: Iterable[ToolSchema], dialect: Dialect, root: Root) -> str:
     calls = " | ".join(map(_xml_rule if dialect == "xml" else _json_rule, tools))
     return f'root ::= {root}\ncall ::= "<tool_call>\\n" ({calls}) "\\n</tool_call>"{_RULES}'
+
+
+def opening_grammar(tools: Iterable[ToolSchema], before_name: str) -> str:
+    """For other formats than Qwen's: a call must begin, and the rest is left to the model."""
+    return f"root ::= {_literal(before_name)} ({' | '.join(_literal(tool.name) for tool in tools)}) .*"
 
 
 def _json_rule(tool: ToolSchema) -> str:

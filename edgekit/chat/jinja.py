@@ -28,7 +28,7 @@ class _GenerationTag(Extension):
 
 
 class JinjaRenderer:
-    def __init__(self, source: str, today: date, **variables: object) -> None:
+    def __init__(self, source: str, today: date, /, **variables: object) -> None:
         self._template, self._today = _compiled(source), today
         self._variables = {"strftime_now": today.strftime, **variables}
 
@@ -41,7 +41,7 @@ class JinjaRenderer:
         for variables in (standard, fallback):
             try:
                 copies = json.loads(json.dumps({"messages": messages, **variables}))
-                return self._template.render(add_generation_prompt=True, **copies, **self._variables)
+                return self._template.render(self._variables | copies | {"add_generation_prompt": True})
             except Exception as error:  # noqa: BLE001 (untrusted code can raise anything)
                 errors.append(error)
         raise template_error(errors[0])

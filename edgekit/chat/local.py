@@ -1,6 +1,6 @@
 """The backend that runs a GGUF file in edgekit's own engine."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,15 +14,14 @@ from edgekit.chat.reply import ReplyParser
 from edgekit.chat.style import tool_style
 from edgekit.chat.template import ChatTemplate
 from edgekit.engine.engine import Engine
-from edgekit.engine.protocol import Generate, Generation, SharedPrefix, StateFile
+from edgekit.engine.protocol import Generate, Generation, SharedPrefix, StateFile, Update
 from edgekit.engine.reasoning import THINK_TAGS, ReasoningTracker
+from edgekit.engine.state_pool import UnsavedTokens
 from edgekit.model import catalog
 from edgekit.model.header import PRUNED_VOCABULARY, Header
 from edgekit.system.errors import RefusedError
 
-# To limit disk wear, the state is saved between steps only once that would spare this much prefill.
-_MIN_UNSAVED_SHARE = 1 / 12
-_MIN_UNSAVED_SECONDS = 20
+Generating = Callable[[Generate, Event], Iterator[Update | Generation]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class StateStore:
     max_bytes: int  # for one file
 
 
-class _LinkedEvent(Event):
+class LinkedEvent(Event):
     """An event that also counts as set while its parent is."""
 
     def __init__(self, parent: Event) -> None:
@@ -47,19 +46,25 @@ class _LinkedEvent(Event):
 
 class LocalBackend:
     def __init__(
-        self, engine: Engine, header: Header, store: StateStore | None = None, *, speculate: bool = True
+        self,
+        engine: Engine,
+        header: Header,
+        store: StateStore | None = None,
+        *,
+        speculate: bool = True,
+        generate: Generating | None = None,
     ) -> None:
-        self.engine, self._name = engine, header.name
+        """`generate` takes the place of the engine's own, as a state pool's does."""
+        self.engine, self._name, self.generate = engine, header.name, generate or engine.generate
         self._source, self._defaults = header.chat_template, catalog.defaults_for(header)
         self._tool_template = header.tool_template
         # Two prunings of one vocabulary can agree on every token of the system prompt.
         self._pruning = [str(header.metadata[PRUNED_VOCABULARY])] if PRUNED_VOCABULARY in header.metadata else []
-        self._store, self._speculate = store, speculate
+        self._store, self.speculates = store, speculate
         self.context = engine.loaded.context
         self.max_reply_tokens = min(self._defaults.reply_tokens, self.context // 4)
         self._caches: dict[str, tuple[object, PromptCache]] = {}  # by cache key, each with the inputs that built it
-        self._unsaved = 0  # tokens of the main conversation that the engine holds and the disk does not
-        self._seconds_per_token = 0.0
+        self._unsaved = UnsavedTokens()  # of the main conversation
 
     @cached_property
     def _source_with_tools(self) -> str:
@@ -97,6 +102,10 @@ class LocalBackend:
     def count(self, text: str) -> int:
         return self.engine.count(text)
 
+    def tokenize_plain(self, text: str, *, parses_special: bool) -> list[int]:
+        """A whole prompt, with no chat template."""
+        return self.engine.tokenize(self._template.render_plain(text, parses_special=parses_special))
+
     def measure(self, request: Request) -> int:
         return len(self.cache_for(request).encode(request.messages).tokens)
 
@@ -121,7 +130,7 @@ class LocalBackend:
         yield from parser.flush()
         sampled = Tokens(generation.tokens, reasoning.is_open, cache.encoding)
         return Completion(
-            message, generation.finish, error, _usage(generation), len(transcript.tokens), prompt, sampled
+            message, generation.finish, error, usage_of(generation), len(transcript.tokens), prompt, sampled
         )
 
     def restore(self, request: Request, tokens: Tokens) -> None:
@@ -133,9 +142,9 @@ class LocalBackend:
     def save_state(self) -> bool:
         store = self._store
         file = StateFile(store.conversation, store.max_bytes) if store and store.conversation else None
-        if self._unsaved and file and self.engine.save_state(file):
-            self._unsaved = 0
-        return not self._unsaved
+        if self._unsaved.count and file and self.engine.save_state(file):
+            self._unsaved.count = 0
+        return not self._unsaved.count
 
     def interrupt(self) -> None:
         self.engine.kill_if_busy()
@@ -143,13 +152,15 @@ class LocalBackend:
     def cache_for(self, request: Request) -> PromptCache:
         system, settings = request.messages[0], request.settings
         assert isinstance(system, SystemMessage)
-        inputs = system, request.tools, settings.thinking, settings.today
+        inputs = system, list(request.tools.items()), settings.thinking, settings.today, settings.template_variables
         cached = self._caches.get(request.cache_key)
         if cached and cached[0] == inputs:
             return cached[1]
         loaded = self.engine.loaded
         source = self._source_with_tools if request.tools else self._source
-        template = ChatTemplate(source, loaded, thinking=settings.thinking, today=settings.today)
+        template = ChatTemplate(
+            source, loaded, thinking=settings.thinking, today=settings.today, variables=settings.template_variables
+        )
         style = tool_style(template, request.tools, self._defaults.dialect)
         cache = PromptCache(template, style, system, self.engine.tokenize, (*loaded.special_tokens, *self._pruning))
         self._caches[request.cache_key] = inputs, cache
@@ -164,8 +175,8 @@ class LocalBackend:
         reasoning: ReasoningTracker,
         stop: Event,
     ) -> Generator[Delta, None, Generation]:
-        halt, answer, is_complete = _LinkedEvent(stop), "", False
-        for update in self.engine.generate(self._engine_request(request, cache, transcript), halt):
+        halt, answer, is_complete = LinkedEvent(stop), "", False
+        for update in self.generate(self._engine_request(request, cache, transcript), halt):
             if isinstance(update, Generation):
                 generation = update
             elif isinstance(update, str):
@@ -182,12 +193,8 @@ class LocalBackend:
         return replace(generation, finish="stop") if is_complete and not stop.is_set() else generation
 
     def _engine_request(self, request: Request, cache: PromptCache, transcript: TokenTranscript) -> Generate:
-        settings, sampling, store, length = (
-            request.settings,
-            self._defaults.sampling,
-            self._store,
-            len(transcript.tokens),
-        )
+        settings, store, length = request.settings, self._store, len(transcript.tokens)
+        sampling = settings.sampling or self._defaults.sampling
         limit = min(self.max_reply_tokens, self.context - length, request.max_tokens or self.context)
         budget = limit // 2 if settings.thinking_budget is None else min(settings.thinking_budget, limit * 3 // 4)
         prefix, states = None, []
@@ -203,11 +210,12 @@ class LocalBackend:
             # One seed for every turn would replay the same random numbers each time.
             seed=None if settings.seed is None else (settings.seed + length) % 2**31,
             grammar=request.grammar or cache.style.grammar(request.tool_choice, request.messages),
+            json_schema=request.json_schema,
             end_tokens=self._end_tokens(cache.template),
             starts_in_reasoning=transcript.in_reasoning,
             reasoning_tags=cache.template.layout.sampled_reasoning,
             thinking_budget=budget,
-            speculate=self._speculate,
+            speculate=self.speculates,
             lookup_texts=cache.style.lookup_texts(request.messages),
             call_markup=cache.style.call_markup,
             saved_states=tuple(filter(None, states)),
@@ -220,17 +228,14 @@ class LocalBackend:
 
     def _save_state_if_due(self, request: Request, generation: Generation, length: int) -> None:
         if request.cache_key:
-            self._unsaved = 0  # the engine now holds another conversation
+            self._unsaved.count = 0  # the engine now holds another conversation
             return
-        self._unsaved += generation.prompt_tokens_evaluated + len(generation.tokens)
-        if generation.prompt_tokens_evaluated:
-            self._seconds_per_token = generation.prefill_seconds / generation.prompt_tokens_evaluated
-        slow_to_prefill = self._unsaved * self._seconds_per_token > _MIN_UNSAVED_SECONDS
-        if slow_to_prefill and self._unsaved > _MIN_UNSAVED_SHARE * length:
+        self._unsaved.add(generation)
+        if self._unsaved.are_worth_saving(length):
             self.save_state()
 
 
-def _usage(generation: Generation) -> Usage:
+def usage_of(generation: Generation) -> Usage:
     return Usage(
         generation.prompt_tokens_evaluated,
         len(generation.tokens),

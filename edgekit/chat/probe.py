@@ -51,13 +51,19 @@ class CallSupport:
     lists_tools: bool = False
     example: str = ""  # a call, as the template writes it
 
+    @property
+    def before_name(self) -> str:
+        """A call's markup up to the tool's name."""
+        before = self.example.partition(_EXAMPLE.name)[0]
+        return f" {before}" if before.startswith("to=") else before  # a message header, which follows the role
+
 
 def probe_calls(renderer: JinjaRenderer, layout: TurnLayout) -> CallSupport:
     samples = []
     for string_arguments, content in product((False, True), ("", None)):
         shape = CallMessageShape(string_arguments, content)
         with suppress(RefusedError):
-            turn, example = (_render_turn(renderer, layout, shape, call) for call in (_HARD_TO_ESCAPE, _EXAMPLE))
+            turn, example = (render_turn(renderer, layout, shape, [call]) for call in (_HARD_TO_ESCAPE, _EXAMPLE))
             samples.append((shape, turn, example))
     # The wrong shape adds text, such as "None" or an empty turn.
     for shape, turn, example in sorted(samples, key=lambda sample: len(sample[1])):
@@ -74,11 +80,12 @@ def tool_result_message(call: ToolCall, content: str) -> dict[str, Any]:
     return {"role": "tool", "content": content, "tool_call_id": call.id, "name": call.name}
 
 
-def _render_turn(renderer: JinjaRenderer, layout: TurnLayout, shape: CallMessageShape, call: ToolCall) -> str:
-    """What a turn with this call, and its result, add to the prompt."""
+def render_turn(renderer: JinjaRenderer, layout: TurnLayout, shape: CallMessageShape, calls: Sequence[ToolCall]) -> str:
+    """What a turn with these calls, and their results, add to the prompt."""
     tools = [_TOOL.as_schema()]
     prompt = renderer.render([USER_PLACEHOLDER], tools)
-    conversation = renderer.render([USER_PLACEHOLDER, shape.message([call]), tool_result_message(call, "-")], tools)
+    results = (tool_result_message(call, "-") for call in calls)
+    conversation = renderer.render([USER_PLACEHOLDER, shape.message(calls), *results], tools)
     head, opener, rest = prompt.rpartition(layout.reasoning.opener)
     if opener and rest.strip() in ("", layout.reasoning.closer):  # which templates often leave out of the history
         prompt = head

@@ -51,13 +51,14 @@ class ToolStyle:
         listing = "\n".join(map(_signature, self.tools.values()))
         return TemplateMessage(
             "system",
-            f"{prompt}\n\nTools (? marks an optional argument):\n{listing}\n\n",
+            f"{prompt}\n\nTools (? marks an optional argument):\n{listing}\n\n".removeprefix("\n\n"),
             ("", _HOW_TO_CALL + self.example),
         )
 
     def for_template(self, messages: Sequence[Message], previous: Message | None = None) -> list[TemplateMessage]:
         """Convert the messages between two replies. User messages are merged: some templates refuse two in a row."""
         system = [self.system_message(one.content) for one in messages if isinstance(one, SystemMessage)]
+        system = [one for one in system if one.content]  # so that the template's own is used
         outputs = [one for one in messages if isinstance(one, ToolMessage)]
         user_texts = [one.content for one in messages if isinstance(one, UserMessage)]
         if outputs and not self.native:
@@ -80,7 +81,7 @@ class ToolStyle:
     def grammar(self, tool_choice: str, messages: Sequence[Message]) -> str | None:
         """The grammar for `tool_choice`. A model not trained on tools always gets one, and no remark at first."""
         dialect = self.dialect
-        if not (self.tools and dialect):
+        if not (self.tools and dialect) or tool_choice == "free":
             return None
         if tool_choice in self.tools:
             return call_grammar([self.tools[tool_choice]], dialect, "remark call")

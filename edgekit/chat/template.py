@@ -8,12 +8,12 @@ from datetime import date
 from functools import cached_property
 from typing import Any, Literal
 
-from edgekit.chat.calls import Formats, accepted_formats, parse_raw_calls, split_answer
+from edgekit.chat.calls import Formats, accepted_formats, find_call, parse_raw_calls, split_answer
 from edgekit.chat.formats.base import ParserInput
 from edgekit.chat.jinja import JinjaRenderer, ToolDicts, template_error
 from edgekit.chat.layout import TurnLayout, detect_layout
 from edgekit.chat.messages import ToolCall
-from edgekit.chat.probe import USER_PLACEHOLDER, CallSupport, probe_calls, tool_result_message
+from edgekit.chat.probe import USER_PLACEHOLDER, CallSupport, probe_calls, render_turn, tool_result_message
 from edgekit.engine.protocol import Loaded
 from edgekit.system.errors import RefusedError
 
@@ -38,18 +38,21 @@ class ChatTemplate:
     inside that spelling, so that the tokenizer never sees it whole.
     """
 
-    def __init__(self, source: str, vocabulary: Loaded, *, thinking: bool, today: date | None = None) -> None:
+    def __init__(
+        self,
+        source: str,
+        vocabulary: Loaded,
+        *,
+        thinking: bool,
+        today: date | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> None:
         self._source, self._vocabulary = source, vocabulary
         # Some vocabularies mark runs of whitespace as special; those must tokenize as usual.
         self._special = [token for token in vocabulary.special_tokens if len(token.strip()) > 1]
         self._special_start = _first_characters(self._special)
-        self._renderer = JinjaRenderer(
-            source,
-            today or date.today(),
-            enable_thinking=thinking,
-            bos_token=vocabulary.bos_text,
-            eos_token=vocabulary.eos_text,
-        )
+        own = {"enable_thinking": thinking, "bos_token": vocabulary.bos_text, "eos_token": vocabulary.eos_text}
+        self._renderer = JinjaRenderer(source, today or date.today(), **self._escape_nested(variables or {}) | own)
 
     @cached_property
     def layout(self) -> TurnLayout:
@@ -69,9 +72,7 @@ class ChatTemplate:
         if [one["role"] for one in history[:2]] == ["system", "user"] and not self._has_system_role:
             history[:2] = [_merge_messages(*history[:2]) | {"role": "user"}]
         text = self._renderer.render(history, self._escape_nested(list(tools)))
-        if self._vocabulary.adds_bos and not text.startswith(self._vocabulary.bos_text):
-            text = self._vocabulary.bos_text + text
-        return tuple(text.split(_SPLIT))
+        return tuple(self._with_bos(text).split(_SPLIT))
 
     def render_continuation(self, messages: Sequence[TemplateMessage], tools: ToolDicts) -> tuple[str, ...]:
         """Render what follows a reply: its end-of-turn, these messages, and the next generation prompt.
@@ -99,6 +100,23 @@ class ChatTemplate:
             text = self._escape(reasoning) + layout.reasoning.forced_close + text
         return tuple(text.removeprefix(layout.prefilled).split(_SPLIT))
 
+    def render_calls(self, calls: Sequence[ToolCall]) -> str:
+        """The markup of calls in the model's own format. Empty if the template cannot write them so that they parse."""
+        if not (own := self.calls.format):
+            return ""
+        numbered = [replace(call, id=f"call{number:05}") for number, call in enumerate(calls)]
+        with suppress(RefusedError):
+            _, turn = self.layout.split(render_turn(self._renderer, self.layout, self.calls.shape, numbered))
+            parsed = parse_raw_calls(ParserInput(turn, {}), (own,))[0][: len(calls)]
+            if [call.name for call in parsed] == [call.name for call in calls]:
+                return turn[find_call(turn, (own,)) : parsed[-1].end].strip()
+        return ""
+
+    def render_plain(self, text: str, *, parses_special: bool) -> tuple[str, ...]:
+        """Text with no template around it."""
+        text = _UNSAFE.sub("\ufffd", text) if parses_special else self._escape(text)
+        return tuple(self._with_bos(text).split(_SPLIT))
+
     @cached_property
     def end_of_turn(self) -> list[str]:
         """The special tokens that end a reply: those that the template puts after an answer and after calls."""
@@ -121,6 +139,10 @@ class ChatTemplate:
             return _MARK in self._renderer.render([{"role": "system", "content": _MARK}, USER_PLACEHOLDER])
         except RefusedError:
             return False
+
+    def _with_bos(self, text: str) -> str:
+        start = self._vocabulary.bos_text if self._vocabulary.adds_bos else ""
+        return start + text.removeprefix(start)
 
     def _after_answer(self, messages: Sequence[TemplateMessage], tools: ToolDicts) -> str:
         placeholder = [USER_PLACEHOLDER, {"role": "assistant", "content": _MARK, "reasoning_content": ""}]

@@ -59,6 +59,7 @@ class ToolSchema:
     parameters: tuple[Parameter, ...]
     unlisted: tuple[Parameter, ...] = ()  # accepted, as some models were trained on them, but not in the prompt
     strict: bool = False  # an unknown argument is refused, not ignored
+    schema: Mapping[str, Any] | None = None  # of all the parameters, where the model is to see it as it came
 
     def parameter(self, name: str) -> Parameter | None:
         return next((p for p in (*self.parameters, *self.unlisted) if name in (p.name, p.alias)), None)
@@ -66,7 +67,7 @@ class ToolSchema:
     def as_schema(self) -> dict[str, Any]:
         properties = {p.name: p.as_schema() for p in self.parameters}
         required = [p.name for p in self.parameters if p.required]
-        parameters = {"type": "object", "properties": properties, "required": required}
+        parameters = self.schema or {"type": "object", "properties": properties, "required": required}
         return {
             "type": "function",
             "function": {"name": self.name, "description": self.description, "parameters": parameters},
@@ -98,6 +99,16 @@ def validate_call(tools: Tools, name: str, raw_arguments: Mapping[str, Any], *, 
     if missing:
         raise CallError("missing_argument", f"{name} needs {' and '.join(missing)}.")
     return ToolCall(name, arguments)
+
+
+def typed_arguments(tool: ToolSchema | None, raw: Mapping[str, Any], *, unquoted: bool) -> dict[str, Any] | None:
+    """Convert the values that fit the schema, and leave the others. None if JSON cannot hold them."""
+    arguments = dict(raw)
+    for key, value in raw.items():
+        if tool and (parameter := tool.parameter(key)):
+            with suppress(CallError):
+                arguments[key] = _convert(tool.name, parameter, value, unquoted)
+    return arguments if _is_json(arguments) else None
 
 
 def _escaped(name: str) -> str:

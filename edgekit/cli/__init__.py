@@ -21,6 +21,7 @@ from edgekit.cli import (
     plan,
     quantize,
     sandbox,
+    serve,
     sessions,
     tools,
 )
@@ -77,6 +78,8 @@ def _fail(message: str, exit_code: int) -> NoReturn:
         changes.undo,
         changes.redo,
         ask.explore,
+        serve.serve,
+        agent.acp,
         sessions.sessions,
         sandbox.sandbox,
         tools.tools,

@@ -1,10 +1,13 @@
 """Commands that run the agent."""
 
+import os
+import shlex
+import stat
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -16,17 +19,9 @@ from edgekit.system.errors import RefusedError
 
 if TYPE_CHECKING:
     from edgekit.ops.agent import Session
+    from edgekit.ops.models import ModelSource
 
-_agent_options = options.together(
-    click.option("--patch", "patch_copy", type=options.UserPath(), metavar="FILE", help="Also write the patch here."),
-    click.option(
-        "--resume",
-        is_flag=False,
-        flag_value="last",
-        metavar="[ID]",
-        shell_complete=completion.sessions,
-        help="Go on with a session; else the last one.",
-    ),
+_work_options = options.together(
     click.option("--test", metavar="CMD", help="Run this when the model is done; else a command that is detected."),
     click.option("--no-test", is_flag=True, help="Run no tests."),
     options.sandbox,
@@ -49,24 +44,42 @@ _agent_options = options.together(
     click.option("--checklist/--no-checklist", default=None, help="Have the model plan its steps first."),
     click.option("--grep/--no-grep", default=None, help="Give the model the Grep tool; on but for FrogNano."),
     click.option("--mcp/--no-mcp", default=None, help="Give the model the tools of the config file's servers."),
+)
+_agent_options = options.together(
+    click.option("--patch", "patch_copy", type=options.UserPath(), metavar="FILE", help="Also write the patch here."),
+    click.option(
+        "--resume",
+        is_flag=False,
+        flag_value="last",
+        metavar="[ID]",
+        shell_complete=completion.sessions,
+        help="Go on with a session; else the last one.",
+    ),
+    _work_options,
     options.session,
 )
+_confirm = click.option("--confirm/--no-confirm", default=False, help="Ask before each of the model's commands.")
 
 
 @click.command()
-@click.option("--confirm/--no-confirm", default=False, help="Ask before each of the model's commands.")
+@_confirm
 @_agent_options
 def tui(
-    model: str | None, explorer_model: str | None, repo: Path | None, no_test: bool, chosen: SessionOptions
+    model: str | None,
+    base_url: str | None,
+    explorer_model: str | None,
+    repo: Path | None,
+    no_test: bool,
+    chosen: SessionOptions,
 ) -> None:
     """Work with the agent in a terminal interface."""
     from edgekit.ops import models
     from edgekit.tui.app import EdgekitApp
 
-    path, chosen = _resolve(model, explorer_model, repo, no_test, chosen)
+    path, chosen = _resolve(model, base_url, explorer_model, repo, no_test, chosen)
     path = path or models.find_default()
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        if path:  # in a terminal, this check waits until the prompt is up
+        if isinstance(path, Path):  # in a terminal, this check waits until the prompt is up
             models.check(path)
         raise RefusedError("The TUI needs a terminal. In a script, use `edgekit run TASK`.")
     app = EdgekitApp(path, chosen)
@@ -89,6 +102,7 @@ def tui(
 def run(
     task: str | None,
     model: str | None,
+    base_url: str | None,
     explorer_model: str | None,
     repo: Path | None,
     no_test: bool,
@@ -110,12 +124,12 @@ def run(
     task, texts = inputs.read(task, attached)
     if task is not None or texts or not chosen.resume:
         agent.check_message(task or "")
-    path, chosen = _resolve(model, explorer_model, repo, no_test, chosen)
+    path, chosen = _resolve(model, base_url, explorer_model, repo, no_test, chosen)
     with Reporter() as reporter:
         session = agent.open_session(path or models.find(None), chosen, reporter)
     with ExitStack() as ending, session, stop_on_interrupt() as stop:
         ending.callback(_say_what_is_left, session, "edgekit run")
-        transcript = TranscriptPrinter(session.plan.summary)
+        transcript = TranscriptPrinter(session.models.summary)
         for event in agent.run_task(session, task, stop, apply=apply, texts=texts):
             if as_json:
                 say_json(events.as_json(event))
@@ -124,23 +138,57 @@ def run(
     sys.exit(0 if isinstance(event, events.Done) and event.reason == "finished" else 1)
 
 
-def _resolve(
-    model: str | None, explorer_model: str | None, repo: Path | None, no_test: bool, chosen: SessionOptions
-) -> tuple[Path | None, SessionOptions]:
-    """Turn the names that the user gave into files. A model of None means the default."""
-    from edgekit.ops import models, sessions
+@click.command()
+@_confirm
+@_work_options
+@options.base_url
+@options.loading
+def acp(
+    model: str | None, base_url: str | None, explorer_model: str | None, no_test: bool, chosen: SessionOptions
+) -> None:
+    """Be the agent of an editor.
+
+    Zed, JetBrains and Neovim start this command, and speak the Agent Client Protocol to it.
+    """
+    from edgekit.acp.agent import serve
+    from edgekit.acp.turns import Turns
+
+    chosen = _checked(explorer_model, no_test, chosen)
+    if not all(map(_is_pipe, (sys.stdin, sys.stdout))):
+        raise RefusedError("This command is for an editor to start. docs/editors.md has the settings.")
+    serve(Turns(model, base_url, chosen))
+
+
+def _is_pipe(stream: TextIO) -> bool:
+    mode = os.fstat(stream.fileno()).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+def _checked(explorer_model: str | None, no_test: bool, chosen: SessionOptions) -> SessionOptions:
+    from edgekit.ops import models
 
     if chosen.test is not None and (no_test or not chosen.test.strip()):
         raise RefusedError("Give --test a command, or use --no-test, but not both.")
     if chosen.sandbox_image is not None and (chosen.sandbox not in ("auto", "docker") or not chosen.sandbox_image):
         raise RefusedError("--sandbox-image takes the name of an image, and goes only with --sandbox docker.")
-    chosen = replace(
-        chosen,
-        repository=repo or options.HERE,
-        test="" if no_test else chosen.test,
-        explorer=models.find(explorer_model) if explorer_model else None,
-    )
-    path = None
+    explorer = models.find(explorer_model) if explorer_model else None
+    return replace(chosen, test="" if no_test else chosen.test, explorer=explorer)
+
+
+def _resolve(
+    model: str | None,
+    base_url: str | None,
+    explorer_model: str | None,
+    repo: Path | None,
+    no_test: bool,
+    chosen: SessionOptions,
+) -> tuple["ModelSource | None", SessionOptions]:
+    """Turn the names that the user gave into files. A model of None means the default."""
+    from edgekit.ops import models, sessions
+
+    chosen = replace(_checked(explorer_model, no_test, chosen), repository=repo or options.HERE)
+    is_named = model is not None or base_url is not None
+    path: ModelSource | None = None
     if chosen.resume is not None:
         if chosen.system:
             raise RefusedError("A session keeps the system prompt that it began with. Leave out --system or --resume.")
@@ -150,10 +198,10 @@ def _resolve(
             raise RefusedError(f"Session {name} works on {saved.repository}, not {repo}. Leave out --repo.")
         sessions.check_resumable(saved)
         chosen = replace(chosen, resume=name, repository=saved.repository)
-        path = None if model else sessions.model_of(saved)
+        path = None if is_named else sessions.model_of(saved)
     chosen = sessions.check_options(chosen)
-    if path is None and model is not None:
-        path = models.find(model)
+    if is_named:
+        path = models.find_chat_model(model, base_url)
     return path, chosen
 
 
@@ -161,7 +209,8 @@ def _say_what_is_left(session: "Session", command: str) -> None:
     if session.is_unfinished:
         usual = setting.value if (setting := config.settings().get("agent.sandbox")) else "auto"
         sandbox = f" --sandbox {session.options.sandbox}" if session.options.sandbox != usual else ""
-        note(f"To go on: {command} --resume {session.name}{sandbox}")
+        server = f" --base-url {shlex.quote(url)}" if (url := session.settings.base_url) else ""
+        note(f"To go on: {command} --resume {session.name}{sandbox}{server}")
     if patch := session.copy.patch_file:
         warn(f"The changes are saved, not applied. Review {patch}, then run: edgekit apply {session.name}")
     elif session.journal.is_applied() and session.journal.ending() != "finished":

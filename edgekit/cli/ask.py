@@ -31,6 +31,7 @@ def ask(
     attached: tuple[str, ...],
     model: str | None,
     repo: Path | None,
+    base_url: str | None,
     chosen: SessionOptions,
     as_json: bool,
 ) -> None:
@@ -45,7 +46,8 @@ def ask(
     questions.check_message(question := asked or "", "The question is empty. Say what you want to know.")
     chosen = replace(chosen, repository=repo or options.HERE)
     with _showing(_say_event if as_json else _AnswerPrinter().show) as (on_event, stop):
-        done = questions.ask(models.find(model), question, chosen, on_event, stop, use_tools=tools, texts=texts)
+        source = models.find_chat_model(model, base_url)
+        done = questions.ask(source, question, chosen, on_event, stop, use_tools=tools, texts=texts)
     if done.reason != "finished":
         warn(done.message)
         sys.exit(1)
@@ -55,7 +57,9 @@ def ask(
 @click.argument("query")
 @options.session
 @options.as_json
-def explore(query: str, model: str | None, repo: Path | None, chosen: SessionOptions, as_json: bool) -> None:
+def explore(
+    query: str, model: str | None, repo: Path | None, base_url: str | None, chosen: SessionOptions, as_json: bool
+) -> None:
     """Find the files and lines that answer a question.
 
     The model can only read, and every citation is checked. The exit status is 0 only if it cites something.
@@ -65,7 +69,7 @@ def explore(query: str, model: str | None, repo: Path | None, chosen: SessionOpt
     questions.check_message(query, "The query is empty. Say what to look for.")
     chosen = replace(chosen, repository=repo or options.HERE)
     with _showing(_AnswerPrinter().show) as (on_event, stop):
-        findings = questions.explore(models.find(model), query, chosen, on_event, stop)
+        findings = questions.explore(models.find_chat_model(model, base_url), query, chosen, on_event, stop)
     if as_json:
         say_json(asdict(findings))
     else:

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from edgekit.cli import completion, options
-from edgekit.cli.output import note, say, say_json, say_table
+from edgekit.cli.output import note, say, say_json, say_table, warn
 from edgekit.profiles.layout import Overrides
 from edgekit.session.options import StrategyChoice
 from edgekit.system.display import counted, one_line
@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     default="auto",
     help="Where commands and tests run. Tasks never run without a sandbox.",
 )
+@options.base_url
 @options.overrides
 @options.reserve
 @options.as_json
@@ -80,6 +81,7 @@ def evaluate(
     thinking_budget: int | None,
     time_factor: float,
     sandbox: Literal["auto", "bwrap", "seatbelt", "docker"],
+    base_url: str | None,
     overrides: Overrides,
     reserve: int,
     as_json: bool,
@@ -96,9 +98,9 @@ def evaluate(
 
     if tier and folder:
         raise RefusedError("--tier chooses among edgekit's own tasks. Leave out --tier, or leave out --tasks.")
-    if check and names:
+    if check and (names or base_url):
         raise RefusedError("--check tries only the tasks. Leave out the model, or leave out --check.")
-    if not (check or names):
+    if not (check or names or base_url):
         raise RefusedError("Name a model, as in `edgekit eval frognano`, or give --check to try only the tasks.")
     if not 0 < time_factor < math.inf:
         raise RefusedError("--time-factor takes a number above 0, such as 2.5.")
@@ -109,9 +111,11 @@ def evaluate(
     if check:
         evaluate.check_tasks(tasks, method, lambda event: _show_check(event, as_json))
         return
-    paths = [models.find(name) for name in names]
+    found = [models.find_chat_model(name, base_url) for name in names or [None]]
+    if isinstance(found[0], models.RemoteModel):
+        warn(found[0].warning)
     with _showing([task.name for task in tasks], as_json) as show:
-        evaluate.evaluate(paths, tasks, method, show, resume=resume, keep=keep)
+        evaluate.evaluate(found, tasks, method, show, resume=resume, keep=keep)
 
 
 def _show_check(event: "Outcome | Report", as_json: bool) -> None:

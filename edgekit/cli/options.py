@@ -143,6 +143,11 @@ prompting = together(
     ),
     click.option("--system", callback=_system_prompt, metavar="TEXT", help="Use this system prompt."),
 )
+base_url = click.option(
+    "--base-url",
+    metavar="URL",
+    help="Use this OpenAI-compatible server, and send it your code. MODEL is its name there.",
+)
 repo = click.option("--repo", type=UserPath(), metavar="DIR", help="The project; else this folder.")
 sandbox = click.option(
     "--sandbox",
@@ -150,8 +155,8 @@ sandbox = click.option(
     default="auto",
     help="With none, commands can reach your files and the network.",
 )
-# The command gets `model`, `repo` and `chosen`, which holds all its other options that are fields of SessionOptions.
-session = together(
+# The command gets `model` and `chosen`, which holds all its other options that are fields of SessionOptions.
+loading = together(
     configured,
     click.option(
         "--model",
@@ -159,7 +164,6 @@ session = together(
         shell_complete=completion.models,
         help="A GGUF file or an installed model; else the default.",
     ),
-    repo,
     click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="Repeat the same sampling."),
     click.option("--speculate/--no-speculate", default=True, help="Compute likely copies ahead; on unless given."),
     overrides,
@@ -167,3 +171,4 @@ session = together(
     text_only,
     gathered("chosen", SessionOptions),
 )
+session = together(repo, base_url, loading)

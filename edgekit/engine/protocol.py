@@ -29,6 +29,7 @@ class Loaded:
     bos_text: str
     eos_text: str
     adds_bos: bool
+    vocabulary_size: int = 0
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Generate(EngineRequest[Generation]):
     sampling: Sampling
     seed: int | None = None
     grammar: str | None = None  # for what follows the reasoning
+    json_schema: str | None = None  # likewise, and compiled. Beside a grammar, the reply follows either
     stop_at_eos: bool = True  # False ignores end tokens, for benchmarks
     end_tokens: tuple[int, ...] = ()  # besides the vocabulary's own
     starts_in_reasoning: bool = False

@@ -18,6 +18,7 @@ from edgekit.evaluation.method import EvalMethod
 from edgekit.evaluation.relocation import relocated
 from edgekit.evaluation.results import Attempt
 from edgekit.evaluation.validation import Validation
+from edgekit.session.models import ModelSource
 from edgekit.session.options import SessionOptions
 from edgekit.session.session import Session
 from edgekit.system import storage
@@ -48,7 +49,7 @@ class AttemptArtifacts:
 
 
 def make_attempt(
-    model: Path, env: TaskEnv, validation: Validation, method: EvalMethod, seed: int, on_step: OnStep
+    model: ModelSource, env: TaskEnv, validation: Validation, method: EvalMethod, seed: int, on_step: OnStep
 ) -> tuple[Attempt, AttemptArtifacts]:
     """Run and grade an attempt. Raises EdgekitError if edgekit or the machine failed, and not the model."""
     limit = env.task.config.agent.timeout_sec
@@ -107,7 +108,7 @@ def count_malformed(log: Sequence[records.Record]) -> int:
 
 
 @contextmanager
-def _session(model: Path, env: TaskEnv, method: EvalMethod, seed: int) -> Iterator[Session]:
+def _session(model: ModelSource, env: TaskEnv, method: EvalMethod, seed: int) -> Iterator[Session]:
     options = SessionOptions(
         env.project,
         sandbox=env.confinement,

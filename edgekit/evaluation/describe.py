@@ -48,7 +48,10 @@ def task_table(report: Report) -> Table:
 
 
 def score_table(report: Report) -> Table:
-    columns = ([score.model, score.file_type, file_size(score.bytes), *_metrics(score)] for score in report.models)
+    columns = (
+        [score.model, score.file_type, file_size(score.bytes) if score.bytes else "-", *_metrics(score)]
+        for score in report.models
+    )
     return [list(row) for row in zip(["", "Type", "Size", *_METRICS], *columns, strict=True)]
 
 

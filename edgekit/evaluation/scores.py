@@ -10,6 +10,7 @@ from msgspec import Struct
 from edgekit.evaluation.results import Attempt, Cost
 from edgekit.evaluation.suite import EvalModel, EvalSuite
 from edgekit.evaluation.uncertainty import sign_test, wilson_interval
+from edgekit.model.header import Header
 
 FORMAT_VERSION = 1
 
@@ -82,10 +83,10 @@ def _score(model: EvalModel, attempts: list[Attempt], first: Sequence[Attempt] |
     low, high = wilson_interval(rate, len(rates)) if rate is not None else (0, 1)
     return Score(
         model=model.label,
-        path=str(header.path.absolute()),
+        path=str(header.path.absolute()) if isinstance(header, Header) else header.url,
         sha256=model.digest,
         file_type=header.file_type,
-        bytes=header.file_bytes,
+        bytes=header.file_bytes if isinstance(header, Header) else 0,
         tasks=len(rates),
         attempts=len(attempts),
         solved=sum(attempt.solved for attempt in attempts),

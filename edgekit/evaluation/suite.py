@@ -16,7 +16,8 @@ from edgekit.evaluation.results import Attempt, ResultStore
 from edgekit.evaluation.task import CannotRunError, EvalTask
 from edgekit.evaluation.validation import Validation, validate_task
 from edgekit.model.header import Header
-from edgekit.session.models import read_chat_model
+from edgekit.model.remote import RemoteModel
+from edgekit.session.models import ModelSource, read_chat_model
 from edgekit.system.errors import EdgekitError
 
 
@@ -25,11 +26,15 @@ class EvalModel:
     """A model under evaluation, and its results."""
 
     label: str
-    header: Header
+    header: Header | RemoteModel
     digest: str
     results: ResultStore
     errors: dict[tuple[str, int], str] = field(default_factory=dict)  # by task and seed; the next run retries these
     cannot_start: str | None = None
+
+    @property
+    def source(self) -> ModelSource:
+        return self.header.path if isinstance(self.header, Header) else self.header
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,10 @@ def _digest(files: Sequence[Path]) -> str:
 
 
 class EvalSuite:
-    def __init__(self, models: Sequence[Path], tasks: Sequence[EvalTask], method: EvalMethod) -> None:
+    def __init__(self, models: Sequence[ModelSource], tasks: Sequence[EvalTask], method: EvalMethod) -> None:
         self.tasks, self.method = tasks, method
         self.skipped: dict[str, str] = {}  # the reason, by task name
-        paths = {path.resolve(): path for path in models}.values()
+        paths = {path.resolve(): path for path in models if isinstance(path, Path)}.values()
         headers = [read_chat_model(path) for path in paths]
         names = Counter(path.name for path in paths)
         self.models = []
@@ -62,6 +67,9 @@ class EvalSuite:
             digest = _digest(header.paths)
             label = path.name if names[path.name] == 1 else str(path)
             self.models.append(EvalModel(label, header, digest, ResultStore(digest, method)))
+        for remote in dict.fromkeys(model for model in models if isinstance(model, RemoteModel)):
+            digest = hashlib.sha256(f"{remote.url} {remote.name}".encode()).hexdigest()  # its weights are out of reach
+            self.models.append(EvalModel(remote.name, remote, digest, ResultStore(digest, method)))
 
     def attempts(self, model: EvalModel, task: EvalTask) -> list[Attempt]:
         found = (model.results.find(task.digest, seed) for seed in self.method.seeds)
@@ -108,7 +116,7 @@ class EvalSuite:
         task = env.task
         on_step(0)
         try:
-            attempt, artifacts = make_attempt(model.header.path, env, validation, self.method, seed, on_step)
+            attempt, artifacts = make_attempt(model.source, env, validation, self.method, seed, on_step)
         except CannotRunError:
             raise
         except EdgekitError as error:
@@ -117,5 +125,6 @@ class EvalSuite:
             return str(error)
         model.results.add(task.digest, attempt)
         if keep:
-            artifacts.save(keep / f"{model.header.path.stem}-{model.digest[:8]}" / task.name / f"seed-{seed}")
+            stem = model.source.stem if isinstance(model.source, Path) else "remote"
+            artifacts.save(keep / f"{stem}-{model.digest[:8]}" / task.name / f"seed-{seed}")
         return attempt

@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from edgekit.model.header import Header
+from edgekit.model.remote import RemoteModel
 from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 
@@ -26,6 +27,10 @@ class Sampling:
     temperature: float = 0.6
     top_p: float = 0.95
     top_k: int = 20
+    min_p: float = 0
+    repeat_penalty: float = 1
+    frequency_penalty: float = 0
+    presence_penalty: float = 0
 
 
 @dataclass(frozen=True)
@@ -114,11 +119,11 @@ def lookup(reference: str) -> tuple[Entry, str | None] | None:
     return entry, file_type.upper() or None
 
 
-def entry_for(header: Header) -> Entry | None:
-    """Recognise a catalog model by the name in its header or its file name."""
-    names = f"{header.name} {header.path.name}".lower().replace(" ", "-")
+def entry_for(header: Header | RemoteModel) -> Entry | None:
+    """Recognise a catalog model by the name in its header or its file name, or by its name on a server."""
+    names = f"{header.name} {header.path.name if isinstance(header, Header) else ''}".lower().replace(" ", "-")
     known = next((entry for entry in _all_entries().values() if entry.title.lower() in names), None)
-    return known or _bundled_entry(header)
+    return known or (_bundled_entry(header) if isinstance(header, Header) else None)
 
 
 def _bundled_entry(header: Header) -> Entry | None:
@@ -133,10 +138,12 @@ def _bundled_entry(header: Header) -> Entry | None:
         return None  # the model still runs, as one outside the catalog does
 
 
-def defaults_for(header: Header) -> ModelDefaults:
+def defaults_for(header: Header | RemoteModel) -> ModelDefaults:
     """The catalog's defaults for the model, or else the sampling settings in its GGUF."""
     if entry := entry_for(header):
         return entry.habits
+    if isinstance(header, RemoteModel):
+        return ModelDefaults()
 
     def stated(key: str, default: float, limit: float) -> float:
         value = header.metadata.get(f"general.sampling.{key}")

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import zip_longest
-from pathlib import Path
 
 from edgekit.agent import events, records
 from edgekit.agent.events import Event
+from edgekit.agent.guided.answer import fenced as fenced
 from edgekit.agent.questions import check_message as check_message
 from edgekit.agent.tools.base import Tool
 from edgekit.agent.tools.bash import LONGEST_TIMEOUT, Bash
@@ -17,6 +17,7 @@ from edgekit.chat.call_attempts import answer_part
 from edgekit.engine.crash import EngineError as EngineError
 from edgekit.ops import changes
 from edgekit.session.models import Loader as Loader
+from edgekit.session.models import ModelSource
 from edgekit.session.options import SessionOptions
 from edgekit.session.remarks import Inbox
 from edgekit.session.session import Session as Session
@@ -29,7 +30,7 @@ _MOST_STEPS_RECALLED = 40
 
 
 def open_session(
-    model: Path,
+    model: ModelSource,
     options: SessionOptions,
     on_event: events.OnEvent,
     *,

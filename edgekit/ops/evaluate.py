@@ -13,6 +13,7 @@ from edgekit.evaluation.suite import EvalModel, EvalSuite
 from edgekit.evaluation.suite import Outcome as Outcome
 from edgekit.evaluation.task import TIERS, EvalTask
 from edgekit.evaluation.task import find_tasks as _find_tasks
+from edgekit.session.models import ModelSource
 from edgekit.system import storage
 from edgekit.system.display import counted
 from edgekit.system.errors import EdgekitError, RefusedError
@@ -46,7 +47,7 @@ def check_tasks(tasks: Sequence[EvalTask], method: EvalMethod, on_event: Callabl
 
 
 def evaluate(
-    models: Sequence[Path],
+    models: Sequence[ModelSource],
     tasks: Sequence[EvalTask],
     method: EvalMethod,
     on_event: Callable[[EvalEvent], None],

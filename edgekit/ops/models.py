@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgekit.model import catalog, licence, removal, store
+from edgekit.model import catalog, licence, remote, removal, store
 from edgekit.model.header import Header as Header
 from edgekit.model.header import read_header
 from edgekit.model.local import LocalModel
+from edgekit.model.remote import RemoteModel as RemoteModel
 from edgekit.model.resolved import ResolvedModel, resolve_model
 from edgekit.model.shape import read_shape
 from edgekit.profiles.memory import cache_bytes
+from edgekit.session.models import ModelSource as ModelSource
 from edgekit.session.models import read_chat_model
 from edgekit.system import progress
 from edgekit.system.errors import RefusedError
@@ -54,6 +56,11 @@ class ModelFacts:
 def find(reference: str | None) -> Path:
     """The file that a MODEL argument names; for None, the default model."""
     return store.resolve(reference)
+
+
+def find_chat_model(reference: str | None, base_url: str | None) -> ModelSource:
+    """Like `find`, but with a URL, the reference is a model's name on that server."""
+    return find(reference) if base_url is None else remote.connect(base_url, reference)
 
 
 def find_default() -> Path | None:

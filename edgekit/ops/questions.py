@@ -15,7 +15,7 @@ from edgekit.agent.questions import check_message as check_message
 from edgekit.agent.tools.tree import FileTree
 from edgekit.chat.backend import GenerationSettings
 from edgekit.model import catalog
-from edgekit.session.models import LoadedModels, LocalLoader, read_chat_model
+from edgekit.session.models import LoadedModels, LocalLoader, ModelSource, describe_model, load_models, plan_models
 from edgekit.session.options import SessionOptions
 from edgekit.session.store import quota
 from edgekit.system.progress import OnReport
@@ -23,7 +23,7 @@ from edgekit.workspace.listing import check_repository, list_files
 
 
 def ask(
-    model: Path,
+    model: ModelSource,
     question: str,
     options: SessionOptions,
     on_event: events.OnEvent,
@@ -49,7 +49,7 @@ def ask(
 
 
 def explore(
-    model: Path, query: str, options: SessionOptions, on_event: events.OnEvent, stop: threading.Event
+    model: ModelSource, query: str, options: SessionOptions, on_event: events.OnEvent, stop: threading.Event
 ) -> Findings:
     tree = _project_tree(options.repository)
     with closing(_load(model, options, on_event)) as models:
@@ -68,7 +68,8 @@ def _project_tree(repository: Path) -> FileTree:
     return FileTree(repository, repository, only=list_files(repository))
 
 
-def _load(model: Path, options: SessionOptions, on_report: OnReport) -> LoadedModels:
-    header, loader = read_chat_model(model), LocalLoader()
+def _load(model: ModelSource, options: SessionOptions, on_report: OnReport) -> LoadedModels:
+    header, loader = describe_model(model), LocalLoader()
     quota.trim()
-    return loader.load(loader.plan(header, None, options.overrides, options.reserve), options, None, on_report)
+    plans = plan_models(loader, header, None, options.overrides, options.reserve)
+    return load_models(loader, plans, options, None, on_report)

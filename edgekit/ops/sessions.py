@@ -45,8 +45,11 @@ def check_resumable(saved: SavedSession) -> None:
 
 def model_of(saved: SavedSession, fallback: Path | None = None) -> Path:
     """The model that a session used or, if that file is gone, the fallback."""
-    if saved.model and saved.model.is_file():
+    url = saved.settings.base_url if saved.settings else None
+    if saved.model and not url and saved.model.is_file():
         return saved.model
+    if fallback is None and url:
+        raise RefusedError(f"Session {saved.folder.name} used the server at {url}. Give --base-url again, or --model.")
     if fallback is None:
         raise RefusedError(f"Session {saved.folder.name} used {saved.model}, which is gone. Name a model with --model.")
     return fallback

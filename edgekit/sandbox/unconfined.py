@@ -10,6 +10,7 @@ from edgekit.sandbox.limits import Watchdog
 from edgekit.sandbox.policy import NONINTERACTIVE_ENV, SandboxPolicy
 from edgekit.sandbox.process import run_process
 from edgekit.sandbox.temporary import Temporary
+from edgekit.system.config import API_KEY_VARIABLE
 
 
 class Unconfined(Sandbox):
@@ -18,6 +19,7 @@ class Unconfined(Sandbox):
     def __init__(self, copy: Path, policy: SandboxPolicy, lease: Lease) -> None:
         super().__init__(copy, policy, lease, copy, Temporary.on_host(lease))
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        inherited.pop(API_KEY_VARIABLE, None)  # what a command prints is logged
         inherited["PYTHONPATH"] = ":".join(policy.python_path(copy))
         self._variables = inherited | NONINTERACTIVE_ENV | policy.settings.variables | {LEASE_KEY: lease.token}
         self._variables["PATH"] = ":".join([*policy.bin_folders(), *os.get_exec_path(), os.defpath])

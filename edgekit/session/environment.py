@@ -15,6 +15,7 @@ from edgekit.agent.tools.file_tracker import FileTracker
 from edgekit.agent.tools.shell import Shell
 from edgekit.agent.tools.tree import FileTree
 from edgekit.model.header import Header
+from edgekit.model.remote import RemoteModel
 from edgekit.sandbox.choose import choose_sandbox
 from edgekit.sandbox.lease import Lease
 from edgekit.sandbox.policy import SandboxPolicy
@@ -96,7 +97,7 @@ class Environment:
         self.start_first_run()
         yield from self.first_run.finish(stop, self.missing.note)
 
-    def server_tools(self, model: Header, wanted: bool | None) -> list[McpTool]:
+    def server_tools(self, model: Header | RemoteModel, wanted: bool | None) -> list[McpTool]:
         """The MCP tools that this model gets. The first call starts each server to list them."""
         if reason := availability.why_withheld(model, wanted):
             if self._has_servers:

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from edgekit.agent.explorer import explorer
 from edgekit.chat.backend import Backend
 from edgekit.chat.local import LocalBackend
 from edgekit.engine.engine import Engine
 from edgekit.engine.memory_probe import MemoryProbe
+from edgekit.model import catalog
 from edgekit.model.header import Header, read_header
+from edgekit.model.remote import RemoteModel
 from edgekit.profiles.confirm import plan_here, plan_pair
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
@@ -23,6 +25,10 @@ from edgekit.system.display import memory_size
 from edgekit.system.errors import OutOfMemoryError, RefusedError
 from edgekit.system.progress import OnReport
 
+ModelSource = Path | RemoteModel
+
+_ASSUMED_CONTEXT = 8192
+
 
 def read_chat_model(path: Path) -> Header:
     header = read_header(path)
@@ -31,10 +37,14 @@ def read_chat_model(path: Path) -> Header:
     return header
 
 
+def describe_model(model: ModelSource) -> Header | RemoteModel:
+    return model if isinstance(model, RemoteModel) else read_chat_model(model)
+
+
 @dataclass(frozen=True)
 class ModelPlans:
-    header: Header
-    plan: Plan
+    header: Header | RemoteModel
+    plan: Plan | None  # None on a server
     explorer_header: Header | None = None
     explorer_plan: Plan | None = None
 
@@ -48,9 +58,28 @@ class LoadedModels:
     engines: tuple[Engine, ...] = ()  # the main one first
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> Plan | None:
         """The one in use, which shrinks if memory runs out."""
         return self.engines[0].plan if self.engines else self.plans.plan
+
+    @property
+    def source(self) -> ModelSource:
+        header = self.plans.header
+        return header if isinstance(header, RemoteModel) else header.path
+
+    @property
+    def summary(self) -> str:
+        """Where and how the model runs."""
+        source = self.source
+        if isinstance(source, RemoteModel):
+            return f"on the server at {source.url}, context {self.backend.context:,}"
+        return self.plan.summary if self.plan else ""
+
+    def plan_json(self) -> dict[str, Any]:
+        source = self.source
+        if isinstance(source, RemoteModel):
+            return {"base_url": source.url, "context": self.backend.context}
+        return self.plan.as_json() if self.plan else {}
 
     def take_notices(self) -> list[str]:
         return [notice for engine in self.engines for notice in engine.take_notices()]
@@ -61,7 +90,8 @@ class LoadedModels:
 
     def smaller_plan(self, failure: Exception) -> Plan | None:
         """What to offer after the engine has failed. It may override the context and offload that the user set."""
-        plan = self.plan
+        if not (plan := self.plan):
+            return None
         free = replace(plan, overrides=replace(plan.overrides, context=None, gpu_layers=None, ubatch=None))
         smaller = after_failure(free, of_ram=isinstance(failure, OutOfMemoryError) and failure.of_ram)
         return smaller if smaller.fits and smaller.layout != plan.layout else None
@@ -90,6 +120,8 @@ class LocalLoader:
         return ModelPlans(header, plan, second, second_plan)
 
     def load(self, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport) -> LoadedModels:
+        assert isinstance(plans.header, Header)
+        assert plans.plan
         with ExitStack() as engines:
 
             def start(header: Header, plan: Plan, state: Path | None) -> LocalBackend:
@@ -107,3 +139,27 @@ class LocalLoader:
             for warning in warnings:
                 on_report(progress.Warning(warning))
             return replace(models, close=engines.pop_all().close)
+
+
+def plan_models(
+    loader: Loader, model: Header | RemoteModel, explorer: Header | None, overrides: Overrides, reserve: int
+) -> ModelPlans:
+    if isinstance(model, RemoteModel):
+        return ModelPlans(model, None, explorer)
+    return loader.plan(model, explorer, overrides, reserve)
+
+
+def load_models(
+    loader: Loader, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport
+) -> LoadedModels:
+    if not isinstance(model := plans.header, RemoteModel):
+        return loader.load(plans, options, state, on_report)
+    from edgekit.chat.remote import RemoteBackend  # slow to import
+
+    on_report(progress.Warning(model.warning))
+    if plans.explorer_header:
+        on_report(progress.Warning(f"The server's model explores too, so {plans.explorer_header.name} is not loaded."))
+    if not (limits := [*filter(None, (model.context, options.overrides.context))]):
+        on_report(progress.Warning(f"The server names no context, so {_ASSUMED_CONTEXT:,} is assumed. Give --ctx."))
+    backend = RemoteBackend(model, min(limits, default=_ASSUMED_CONTEXT), catalog.defaults_for(model).reply_tokens)
+    return LoadedModels(plans, backend, backend)

@@ -12,6 +12,7 @@ from edgekit.system.config import ServerTable
 
 if TYPE_CHECKING:  # every command imports this module, even `--help`
     from edgekit.model.catalog import ModelDefaults
+    from edgekit.model.remote import RemoteModel
     from edgekit.sandbox.choose import SandboxKind
 
 Value = TypeVar("Value")
@@ -58,14 +59,16 @@ class SessionOptions:
         unset: dict[str, Any] = dict.fromkeys(SAVED_WITH_A_SESSION)
         return replace(self, resume=name, **unset)
 
-    def settings(self, model: Path, defaults: "ModelDefaults", earlier: records.Settings | None) -> records.Settings:
+    def settings(
+        self, model: "Path | RemoteModel", defaults: "ModelDefaults", earlier: records.Settings | None
+    ) -> records.Settings:
         usual = earlier or records.Settings(
             "", defaults.thinking, None, None, None, defaults.explore, defaults.checklist
         )
         explore = _given(self.explore, usual.explore or bool(self.explorer))
         explorer = str(self.explorer.absolute()) if self.explorer else usual.explorer
         return records.Settings(
-            model=str(model.absolute()),
+            model=str(model.absolute()) if isinstance(model, Path) else model.name,
             thinking=_given(self.thinking, usual.thinking or bool(self.thinking_budget)),
             thinking_budget=_given(self.thinking_budget, usual.thinking_budget),
             test=_given(self.test, usual.test),
@@ -82,6 +85,7 @@ class SessionOptions:
             system=_given(self.system, usual.system),
             include=self.include or usual.include,
             grep=_given(self.grep, usual.grep),
+            base_url=None if isinstance(model, Path) else model.url,
         )
 
 

@@ -15,13 +15,23 @@ from edgekit.agent.usage import UsageMeter
 from edgekit.chat.backend import Backend
 from edgekit.model import catalog
 from edgekit.model.header import Header
+from edgekit.model.remote import RemoteModel
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
 from edgekit.sandbox.lease import Lease, clear_abandoned
 from edgekit.session import run_task
 from edgekit.session.conversation import MainConversation
 from edgekit.session.environment import Environment
-from edgekit.session.models import Loader, LocalLoader, ModelPlans, read_chat_model
+from edgekit.session.models import (
+    Loader,
+    LocalLoader,
+    ModelPlans,
+    ModelSource,
+    describe_model,
+    load_models,
+    plan_models,
+    read_chat_model,
+)
 from edgekit.session.options import SessionOptions
 from edgekit.session.remarks import Inbox, Remarks
 from edgekit.session.store import quota
@@ -36,7 +46,7 @@ from edgekit.workspace.listing import check_repository
 class Session:
     def __init__(
         self,
-        model: Path,
+        model: ModelSource,
         options: SessionOptions,
         on_event: events.OnEvent = unreported,
         *,
@@ -47,7 +57,7 @@ class Session:
 
         With `can_ask`, the session opens even where no sandbox works, and then asks before each command.
         """
-        header, repository = read_chat_model(model), check_repository(options.repository)
+        header, repository = describe_model(model), check_repository(options.repository)
         self.options, self._on_event, self._loader = options, on_event, loader or LocalLoader()
         self._is_working = False
         quota.limit()  # refuses a bad limit before any work is done
@@ -58,7 +68,7 @@ class Session:
             self.journal = journal = resources.enter_context(Journal(options.resume, repository))
             self.settings = options.settings(model, catalog.defaults_for(header), journal.latest(records.Settings))
             explorer = read_chat_model(Path(self.settings.explorer)) if self.settings.explorer else None
-            plans = self._loader.plan(header, explorer, options.overrides, options.reserve)
+            plans = plan_models(self._loader, header, explorer, options.overrides, options.reserve)
             lease = resources.enter_context(Lease.acquire())
             environment = Environment(repository, options, self.settings, journal, lease, on_event, can_ask=can_ask)
             self.environment, self.copy = resources.enter_context(closing(environment)), environment.copy
@@ -86,7 +96,7 @@ class Session:
         return self.journal.folder.name
 
     @property
-    def header(self) -> Header:
+    def header(self) -> Header | RemoteModel:
         return self.models.plans.header
 
     @property
@@ -94,7 +104,7 @@ class Session:
         return self.models.backend
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> Plan | None:
         return self.models.plan
 
     @property
@@ -136,7 +146,7 @@ class Session:
             model=self.header.name,
             file_type=self.header.file_type,
             sandbox=self.environment.sandbox.name,
-            plan=self.plan.as_json(),
+            plan=self.models.plan_json(),
             test_command=None if only_answer else task.tests.command,
             strategy="answer" if only_answer else self.strategy,
         )
@@ -164,7 +174,7 @@ class Session:
         self._save_cache()
         self.models.close()  # first, so that its memory counts as free
         try:
-            self._switch_to(self._loader.plan(header, earlier.explorer_header, overrides, self.options.reserve))
+            self._switch_to(plan_models(self._loader, header, earlier.explorer_header, overrides, self.options.reserve))
         except EdgekitError:
             self.models.close()
             self._switch_to(earlier)
@@ -221,7 +231,7 @@ class Session:
         )
 
     def _load(self, plans: ModelPlans) -> None:
-        self.models = self._loader.load(plans, self.options, self.journal.folder.state, self._on_event)
+        self.models = load_models(self._loader, plans, self.options, self.journal.folder.state, self._on_event)
 
     def _switch_to(self, plans: ModelPlans) -> None:
         self._load(plans)
@@ -234,7 +244,7 @@ class Session:
         )
 
     def _update_settings(self) -> None:
-        self.settings = self.options.settings(self.header.path, catalog.defaults_for(self.header), self.settings)
+        self.settings = self.options.settings(self.models.source, catalog.defaults_for(self.header), self.settings)
         self.journal.add(self.settings)
 
     def _save_cache(self) -> None:

@@ -16,6 +16,7 @@ from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 
 FORMAT_VERSION = 1
+API_KEY_VARIABLE = "EDGEKIT_API_KEY"
 _LARGEST_FILE = 256 * 1024
 _SHAPE = "docs/models.md has an example."
 _reader: ContextVar[Callable[[], "Config"]] = ContextVar("reader")

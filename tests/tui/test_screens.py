@@ -50,7 +50,9 @@ async def user(repository, monkeypatch):
     monkeypatch.setattr(EdgekitApp, "_start", lambda app: app.thread.run(lambda: None))
     async with EdgekitApp(None, SessionOptions(repository)).run_test(size=(80, 24)) as pilot:
         await (user := User(pilot)).rests()
-        user.app.chat.status.show(Status("FrogNano-4B-2609", "Q4_K_M", PLAN, "seatbelt", 12_600, 41.5))
+        user.app.chat.status.show(
+            Status("FrogNano-4B-2609", "Q4_K_M", PLAN, "seatbelt", PLAN.layout.context, 12_600, 41.5)
+        )
         yield user
 
 

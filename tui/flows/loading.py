@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from edgekit.ops import agent, models, sessions
+from edgekit.ops.models import ModelSource
 from edgekit.profiles.layout import Overrides
 from edgekit.session.options import SessionOptions
 from edgekit.system.display import one_line
@@ -25,7 +26,7 @@ class LoadingFlow:
         self._chat, self._thread = chat, chat.thread
         self._say = chat.transcript.say
 
-    async def start(self, given: Path | None) -> None:
+    async def start(self, given: ModelSource | None) -> None:
         """Raises the error that keeps a given model from loading."""
         problem, thread = "", self._thread
         while True:
@@ -38,7 +39,7 @@ class LoadingFlow:
                 if given:
                     raise
                 problem = str(error)
-        if not given:
+        if not given and isinstance(model, Path):
             await self._make_default(model)
         self._chat.prompt.add_older_history(
             await thread.run(partial(sessions.earlier_tasks, thread.options.repository))
@@ -66,7 +67,7 @@ class LoadingFlow:
         except EdgekitError:
             if current:
                 saved_as = current.name if current.journal.folder.log.exists() else None
-                await self._open(current.header.path, replace(current.options, resume=saved_as))
+                await self._open(current.models.source, replace(current.options, resume=saved_as))
             raise
         if current and current.copy.patch.files:
             self._say(f"The changes of session {current.name} are saved, not applied.", "warning")
@@ -82,16 +83,19 @@ class LoadingFlow:
             await self._make_default(model)
 
     async def change_plan(self) -> None:
-        session = self._chat.session
+        session, model = self._chat.session, self._chat.session.models.source
+        if not (session.plan and isinstance(model, Path)):
+            raise RefusedError("The model runs on a server, so it has no plan here. /model loads one on this machine.")
         screen = HardwareScreen(
             f"{session.header.name} {session.header.file_type}", session.plan, session.history.context_tokens
         )
         if overrides := await self._chat.app.push_screen_wait(screen):
-            await self._reload(session.header.path, overrides)
+            await self._reload(model, overrides)
 
     async def recover(self, failure: EdgekitError) -> bool:
         """Whether the model is loaded again, and the user wants it to go on."""
-        session = self._chat.session
+        session, model = self._chat.session, self._chat.session.models.source
+        assert isinstance(model, Path)  # only an engine fails so
         smaller = await self._thread.run(partial(session.models.smaller_plan, failure))
         plans = {"smaller": smaller, "same": session.plan}
         words = {"smaller": "Go on with a smaller plan", "same": "Try the same plan again"}
@@ -100,13 +104,13 @@ class LoadingFlow:
         answer = await self._chat.app.push_screen_wait(screen)
         if not (plan := plans.get(answer or "")):
             return False
-        await self._reload(session.header.path, Overrides(**asdict(plan.layout), threads=plan.overrides.threads))
+        await self._reload(model, Overrides(**asdict(plan.layout), threads=plan.overrides.threads))
         return True
 
     async def _make_default(self, model: Path) -> None:
         await self._thread.run(partial(models.set_default, model, self._thread.on_event))
 
-    async def _open_or_shrink(self, model: Path) -> None:
+    async def _open_or_shrink(self, model: ModelSource) -> None:
         """The engine tries smaller plans by itself, but only within what the user has fixed."""
         options = self._thread.options
         free = replace(options.overrides, context=None, gpu_layers=None, ubatch=None)
@@ -120,7 +124,7 @@ class LoadingFlow:
             self._thread.options = replace(options, overrides=free)
             await self._open(model, self._thread.options)
 
-    async def _open(self, model: Path, options: SessionOptions) -> None:
+    async def _open(self, model: ModelSource, options: SessionOptions) -> None:
         chat = self._chat
         chat.activity.show("Planning")
         was_open = bool(self._thread.session)
@@ -153,7 +157,7 @@ class LoadingFlow:
 
     def _loaded(self) -> str:
         session = self._chat.session
-        return f"{session.header.name} {session.header.file_type}: {session.plan.summary}."
+        return f"{session.header.name} {session.header.file_type}: {session.models.summary}."
 
     async def _choose_session(self) -> str | None:
         others = await self._thread.run(partial(sessions.list_resumable, self._thread.options.repository))
@@ -162,8 +166,8 @@ class LoadingFlow:
         choices = {other["id"]: _session_line(other) for other in others}
         return await self._chat.app.push_screen_wait(ChoiceScreen("Go on with which session?", choices))
 
-    def _find_resumable(self, reference: str) -> tuple[str, Path]:
-        """The session's id and its model. If that model is gone, the one that is loaded takes its place."""
+    def _find_resumable(self, reference: str) -> tuple[str, ModelSource]:
+        """The session's id and its model. The one in use takes its place if that is gone, or if this is a server's."""
         current, repository = self._thread.session, self._thread.options.repository
         saved = sessions.find(reference, repository)
         name = saved.folder.name
@@ -172,7 +176,8 @@ class LoadingFlow:
         if saved.repository != repository.resolve():
             raise RefusedError(f"Session {name} works on {saved.repository}. Quit, and run: edgekit --resume {name}")
         sessions.check_resumable(saved)
-        return name, sessions.model_of(saved, current.header.path if current else None)
+        loaded = current.models.source if current else None
+        return name, loaded if isinstance(loaded, models.RemoteModel) else sessions.model_of(saved, loaded)
 
 
 def _session_line(session: dict[str, Any]) -> str:

@@ -9,13 +9,14 @@ from edgekit.chat.style import tool_prompt_text
 from edgekit.chat.tools import Tools
 from edgekit.model import catalog
 from edgekit.model.header import Header
+from edgekit.model.remote import RemoteModel
 from edgekit.system.errors import RefusedError
 
 _SHARE = 1 / 4  # of the context; a reply and a turn's results may take as much each
 _CONTEXT_STEP = 1024
 
 
-def why_withheld(header: Header, chosen: bool | None) -> str | None:
+def why_withheld(header: Header | RemoteModel, chosen: bool | None) -> str | None:
     """Unless asked, only a general agent gets them. The catalog marks one by giving it the optional tools."""
     entry = catalog.entry_for(header)
     if chosen is None and entry and not (entry.habits.explore or entry.habits.checklist):

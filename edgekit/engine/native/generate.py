@@ -99,7 +99,7 @@ class Generator:
             first_token_at = first_token_at or perf_counter()
             ends = ends_turn(sampled[0])
             over_budget = request.thinking_budget is not None and len(tokens) >= request.thinking_budget
-            if reasoning.is_open and (over_budget or (ends and request.grammar)):
+            if reasoning.is_open and (over_budget or (ends and (request.grammar or request.json_schema))):
                 closing = model.tokenize_continuation(request.reasoning_tags.forced_close)
                 sampled = closing[: request.max_tokens - len(tokens)]
             elif ends:

@@ -75,4 +75,5 @@ class Model:
             bos_text=text(llama_cpp.llama_vocab_bos(vocabulary)),
             eos_text=text(llama_cpp.llama_vocab_eos(vocabulary)),
             adds_bos=llama_cpp.llama_vocab_get_add_bos(vocabulary),
+            vocabulary_size=self.vocabulary_size,
         )

@@ -1,56 +1,71 @@
 """Choose the next token, under a grammar if there is one."""
 
-import ctypes
-from typing import Any
-
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from edgekit.engine.native import log
+from edgekit.engine.native.candidates import choose
+from edgekit.engine.native.constraints import Constraint, Grammar, JsonSchema
 from edgekit.engine.native.context import check_finite
 from edgekit.engine.native.model import Model
 from edgekit.engine.protocol import Generate
 
-_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])  # struct llama_token_data
 _ROWS = 64
+_PENALTY_WINDOW = 64  # llama.cpp's default
 
 
 class Sampler:
     def __init__(self, model: Model, request: Generate) -> None:
-        self._top_k = request.sampling.top_k
-        self._grammar = None
-        if request.grammar:
-            self._grammar = llama_cpp.llama_sampler_init_grammar(model.vocabulary, request.grammar.encode(), b"root")
-            if not self._grammar:
-                raise log.failure("parse the grammar", "Correct the grammar.")
+        sampling = request.sampling
+        self._top_k = sampling.top_k
+        self._constraints: list[Constraint] = [Grammar(model, request.grammar)] if request.grammar else []
+        if request.json_schema:
+            self._constraints.append(JsonSchema(model, request.json_schema))
         self._chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
+        penalties = sampling.repeat_penalty, sampling.frequency_penalty, sampling.presence_penalty
+        if penalties != (1, 0, 0):
+            stage = llama_cpp.llama_sampler_init_penalties(model.vocabulary_size, _PENALTY_WINDOW, *penalties)
+            llama_cpp.llama_sampler_chain_add(self._chain, stage)
+            self._top_k += _PENALTY_WINDOW if self._top_k else 0  # so many of the best may fall behind
         for stage in (
-            llama_cpp.llama_sampler_init_top_k(request.sampling.top_k),
-            llama_cpp.llama_sampler_init_temp(request.sampling.temperature),
-            llama_cpp.llama_sampler_init_top_p(request.sampling.top_p, 1),
+            llama_cpp.llama_sampler_init_top_k(sampling.top_k),
+            llama_cpp.llama_sampler_init_temp(sampling.temperature),
+            llama_cpp.llama_sampler_init_top_p(sampling.top_p, 1),
+            llama_cpp.llama_sampler_init_min_p(sampling.min_p, 1),
             llama_cpp.llama_sampler_init_dist(llama_cpp.LLAMA_DEFAULT_SEED if request.seed is None else request.seed),
         ):
             llama_cpp.llama_sampler_chain_add(self._chain, stage)
 
     def close(self) -> None:
-        for sampler in filter(None, (self._chain, self._grammar)):
-            llama_cpp.llama_sampler_free(sampler)
+        llama_cpp.llama_sampler_free(self._chain)
+        for constraint in self._constraints:
+            constraint.close()
 
     def sample(self, logits: NDArray[np.float32], *, constrained: bool) -> int:
         """Sample a token. Unless it is `constrained`, the grammar neither restricts it nor advances."""
-        token = _apply_samplers(logits, top_k_candidates(logits, self._top_k), self._chain)
-        if self._grammar and constrained:
+        token = choose(self._chain, top_k_candidates(logits, self._top_k), logits)
+        if self._constraints and constrained:
+            if len(self._constraints) > 1:
+                token = self._settle(token, logits)
+            (constraint,) = self._constraints
             # Filtering the whole vocabulary is slow, so it is done only when the first sample breaks the grammar.
-            if not self._allows(token):
-                token = _apply_samplers(logits, np.arange(len(logits)), self._grammar, self._chain)
-            llama_cpp.llama_sampler_accept(self._grammar, token)
+            if not constraint.allows(token):
+                token = choose(self._chain, constraint.allowed(), logits)
+            constraint.accept(token)
+        llama_cpp.llama_sampler_accept(self._chain, token)
         return token
 
-    def _allows(self, token: int) -> bool:
-        candidate = np.array([(token, 0, 0)], _CANDIDATE)
-        llama_cpp.llama_sampler_apply(self._grammar, ctypes.byref(_native_view(candidate)))
-        return bool(np.isfinite(candidate["logit"][0]))
+    def _settle(self, token: int, logits: NDArray[np.float32]) -> int:
+        """The first token decides between the constraints. Returns it, or one that some constraint allows."""
+        if not any(constraint.allows(token) for constraint in self._constraints):
+            allowed = np.concatenate([constraint.allowed() for constraint in self._constraints])
+            token = choose(self._chain, np.unique(allowed), logits)
+        kept = next(constraint for constraint in self._constraints if constraint.allows(token))
+        for constraint in self._constraints:
+            if constraint is not kept:
+                constraint.close()
+        self._constraints = [kept]
+        return token
 
 
 def top_k_candidates(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
@@ -65,17 +80,3 @@ def top_k_candidates(logits: NDArray[np.float32], count: int) -> NDArray[np.intp
     maxima = check_finite(logits[: _ROWS * columns].reshape(_ROWS, columns).max(axis=0))
     tokens = np.arange(0, _ROWS * columns, columns)[:, None] + maxima.argpartition(-count)[-count:]
     return np.concatenate((tokens.ravel(), np.arange(_ROWS * columns, len(logits))))
-
-
-def _apply_samplers(logits: NDArray[np.float32], tokens: NDArray[np.intp], *samplers: Any) -> int:
-    candidates = np.zeros(len(tokens), _CANDIDATE)
-    candidates["id"], candidates["logit"] = tokens, logits[tokens]
-    view = _native_view(candidates)
-    for sampler in samplers:
-        llama_cpp.llama_sampler_apply(sampler, ctypes.byref(view))
-    return int(view.data[view.selected].id)
-
-
-def _native_view(candidates: NDArray[np.void]) -> Any:
-    data = candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
-    return llama_cpp.llama_token_data_array(data, len(candidates), -1, False)

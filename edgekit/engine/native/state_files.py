@@ -68,10 +68,11 @@ class StateFiles:
         context = self._context
         with suppress(OSError, ValueError, struct.error), path.open("rb") as file:
             magic, fingerprint, count, checksum = _HEADER.unpack(file.read(_HEADER.size))
-            if (magic, fingerprint) != (_MAGIC, self._fingerprint) or not len(context.tokens) < count < len(prompt):
+            if (magic, fingerprint) != (_MAGIC, self._fingerprint) or count <= len(context.tokens):
                 return False
             tokens = array("i", file.read(4 * count))
-            if common_prefix_length(tokens, prompt) < count:
+            usable = min(common_prefix_length(tokens, prompt), len(prompt) - 1)
+            if usable <= len(context.tokens) or (usable < count and context.is_recurrent):
                 return False
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
             state = (ctypes.c_uint8 * (len(data) - file.tell())).from_buffer(data, file.tell())
@@ -80,6 +81,7 @@ class StateFiles:
             context.clear()
             if llama_cpp.llama_state_seq_set_data(context.handle, state, len(state), 0):
                 context.tokens += tokens
+                context.rewind(usable)
                 os.utime(path)  # the least recently used files are the first to be removed
                 return True
             context.clear()

@@ -1,0 +1,1 @@
+"""The front end for editors: the agent, over the Agent Client Protocol."""

@@ -1,0 +1,99 @@
+"""Let several conversations take turns in an engine that holds one, by saving its state before it would be lost."""
+
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from edgekit.engine.engine import Engine
+from edgekit.engine.protocol import Generate, Generation, StateFile, Update
+from edgekit.engine.tokens import common_prefix_length
+from edgekit.system import storage
+
+MOST_STATES = 8
+_FEWEST_TOKENS = 64  # fewer are quicker to read again
+_SHORTEST_SHARED_PREFIX = 256
+# To limit disk wear, a conversation that goes on is saved only once that would spare this much prefill.
+_MIN_UNSAVED_SHARE = 1 / 12
+_MIN_UNSAVED_SECONDS = 20
+
+
+class UnsavedTokens:
+    """Counts what the engine holds and the disk does not."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._seconds_per_token = 0.0
+
+    def add(self, generation: Generation) -> None:
+        self.count += generation.prompt_tokens_evaluated + len(generation.tokens)
+        if generation.prompt_tokens_evaluated:
+            self._seconds_per_token = generation.prefill_seconds / generation.prompt_tokens_evaluated
+
+    def are_worth_saving(self, length: int) -> bool:
+        """`length` is that of the whole conversation, all of which is written each time."""
+        is_slow_to_prefill = self.count * self._seconds_per_token > _MIN_UNSAVED_SECONDS
+        return is_slow_to_prefill and self.count > _MIN_UNSAVED_SHARE * length
+
+
+class StatePool:
+    def __init__(self, engine: Engine, folder: Path, max_bytes: int, on_new_prefix: Callable[[], None]) -> None:
+        """`on_new_prefix` is called when a shared prefix has been saved, which outlives the pool."""
+        self._engine, self._max_bytes, self._on_new_prefix = engine, max_bytes, on_new_prefix
+        self._files = ExitStack()
+        # Named as partial files, so that a later run removes what a killed one leaves.
+        names = (storage.scratch_beside(folder / f"state-{number}", "partial") for number in range(MOST_STATES))
+        self._paths = list(map(self._files.enter_context, names))
+        self._saved: dict[Path, Sequence[int]] = {}  # the least recently used first
+        self._held: Sequence[int] = ()  # the engine's cache is these, or the start of them
+        self._unsaved = UnsavedTokens()
+
+    def close(self) -> None:
+        self._files.close()
+
+    def generate(self, request: Generate, stop: Event) -> Iterator[Update | Generation]:
+        kept = common_prefix_length(self._held, request.prompt)
+        if min(len(self._held) - kept, self._unsaved.count) >= _FEWEST_TOKENS:
+            self._save()
+        elif kept == len(self._held) and self._unsaved.are_worth_saving(kept):
+            self._save()  # a recurrent model cannot go back, so this is where a later branch can start
+        self._held, self._unsaved.count = (), min(self._unsaved.count, kept)
+        prefix = request.shared_prefix
+        prefix = prefix if prefix and prefix.length >= _SHORTEST_SHARED_PREFIX else None
+        is_new = prefix and not prefix.file.path.exists()
+        states = (*self._starts_for(request.prompt), *request.saved_states)
+        for update in self._engine.generate(replace(request, saved_states=states, shared_prefix=prefix), stop):
+            if isinstance(update, Generation):
+                self._held = array("i", [*request.prompt, *update.tokens])
+                self._unsaved.add(update)
+            yield update
+        if is_new:
+            self._on_new_prefix()
+
+    def _starts_for(self, prompt: Sequence[int]) -> list[Path]:
+        """The files that may shorten the prefill, best first. The engine checks each one's own tokens."""
+        shared = {path: common_prefix_length(tokens, prompt) for path, tokens in self._saved.items()}
+        useful = [path for path in shared if 2 * shared[path] > len(self._saved[path])]
+        useful.sort(key=shared.__getitem__, reverse=True)
+        for path in useful[:1]:
+            self._saved[path] = self._saved.pop(path)
+        return useful
+
+    def _save(self) -> None:
+        held = self._held
+        earlier = [path for path, tokens in self._saved.items() if common_prefix_length(tokens, held) == len(tokens)]
+        for path in sorted(earlier, key=lambda path: len(self._saved[path]))[:-1]:
+            self._remove(path)
+        if len(self._saved) == MOST_STATES:
+            self._remove(next(iter(self._saved)))
+        path = next(path for path in self._paths if path not in self._saved)
+        if self._engine.save_state(StateFile(path, self._max_bytes)):
+            self._saved[path], self._unsaved.count = held, 0
+        while sum(path.stat().st_size for path in self._saved if path.exists()) > self._max_bytes:
+            self._remove(next(iter(self._saved)))
+
+    def _remove(self, path: Path) -> None:
+        del self._saved[path]
+        path.unlink(missing_ok=True)

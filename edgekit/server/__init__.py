@@ -1,0 +1,1 @@
+"""The HTTP front end: the APIs of OpenAI and Anthropic, on one loaded model."""
