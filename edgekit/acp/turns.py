@@ -38,7 +38,9 @@ class Turns:
         session = self._open(Path(folder), None)
         self._known[session.name] = session.copy.repository, session.name
         if has_servers:
-            self._warnings.append(events.Warning("The editor's MCP servers are not used. See docs/tools.md."))
+            self._warnings.append(
+                events.Warning("The editor's MCP servers are not used. docs/editors.md says what to do instead.")
+            )
         return session.name
 
     def load(self, session_id: str, folder: str, editor: Editor | None) -> None:

@@ -55,7 +55,7 @@ class LocalBackend:
         generate: Generating | None = None,
     ) -> None:
         """`generate` takes the place of the engine's own, as a state pool's does."""
-        self.engine, self._name, self.generate = engine, header.name, generate or engine.generate
+        self.engine, self._name, self._generate_with = engine, header.name, generate
         self._source, self._defaults = header.chat_template, catalog.defaults_for(header)
         self._tool_template = header.tool_template
         # Two prunings of one vocabulary can agree on every token of the system prompt.
@@ -106,6 +106,9 @@ class LocalBackend:
         """A whole prompt, with no chat template."""
         return self.engine.tokenize(self._template.render_plain(text, parses_special=parses_special))
 
+    def generate(self, request: Generate, stop: Event) -> Iterator[Update | Generation]:
+        return (self._generate_with or self.engine.generate)(request, stop)
+
     def measure(self, request: Request) -> int:
         return len(self.cache_for(request).encode(request.messages).tokens)
 
@@ -121,7 +124,7 @@ class LocalBackend:
         formats, layout = cache.template.formats, cache.template.layout
         parser = ReplyParser(request.tools, starts_in_reasoning=transcript.in_reasoning, formats=formats, layout=layout)
         reasoning = ReasoningTracker(transcript.in_reasoning, layout.sampled_reasoning)
-        generation = yield from self._generate(request, cache, transcript, parser, reasoning, stop)
+        generation = yield from self._stream_reply(request, cache, transcript, parser, reasoning, stop)
         message, error = parser.message(cut_off=generation.finish != "stop", id_seed=len(transcript.tokens))
         if generation.tokens or generation.finish != "cancelled":
             transcript.append([message], generation.tokens, in_reasoning=reasoning.is_open)
@@ -166,7 +169,7 @@ class LocalBackend:
         self._caches[request.cache_key] = inputs, cache
         return cache
 
-    def _generate(
+    def _stream_reply(
         self,
         request: Request,
         cache: PromptCache,

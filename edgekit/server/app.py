@@ -34,7 +34,7 @@ from edgekit.system.progress import OnReport
 
 KEEP_ALIVE_SECONDS = 10.0
 _MOST_CONNECTIONS = 256
-_EXCHANGES: dict[str, type[Exchange]] = {
+EXCHANGES: dict[str, type[Exchange]] = {
     "/v1/chat/completions": ChatCompletions,
     "/v1/completions": Completions,
     "/v1/responses": Responses,
@@ -55,7 +55,7 @@ class Server:
             ("GET", "/v1/models", self._models),
             ("GET", "/v1/models/{name:path}", self._model),
             ("POST", "/v1/messages/count_tokens", self._count),
-            *(("POST", path, partial(self._generate, kind)) for path, kind in _EXCHANGES.items()),
+            *(("POST", path, self._generate) for path in EXCHANGES),
         ]
         self._known = ", ".join(f"{method} {path}" for method, path, _ in routes if "{" not in path)
         served = [Route(path, _Endpoint(self._guarded, handler), methods=[method]) for method, path, handler in routes]
@@ -122,9 +122,9 @@ class Server:
                 raise count
         await _send_json(request, send, {"input_tokens": count})
 
-    async def _generate(self, kind: type[Exchange], request: Request, send: Send) -> None:
+    async def _generate(self, request: Request, send: Send) -> None:
         self.queue.check_room()
-        exchange = kind(await receive_body(request), self._serving.name)
+        exchange = EXCHANGES[request.scope["path"]](await receive_body(request), self._serving.name)
         with self.queue.submit(partial(self._answer, exchange.query)) as events:
             await _while_connected(request, self._reply(exchange, events, request, send))
 

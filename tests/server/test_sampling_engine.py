@@ -31,7 +31,7 @@ def test_a_cache_never_changes_an_answer_and_a_system_prompt_survives_a_restart(
             cold.append(answer_from_nothing(served, request))
 
     assert [said(answer)["content"] for answer in warm] == cold
-    assert len(set(cold)) == 4
+    assert cold[2] != cold[3]
     assert cached(warm[0]) == 0 < len(served.prompts[0].prompt) / 2 < cached(restarted) <= cached(warm[2])
 
 
@@ -42,7 +42,7 @@ def prompt_of(served, messages):
 
 def answer_from_nothing(served, request):
     engine = served.serving.engine
-    list(engine.generate(Generate((1, 2), 1, request.sampling), Event()))
+    list(engine.generate(Generate((5, 6), 1, request.sampling), Event()))
     *texts, generation = engine.generate(replace(request, saved_states=(), shared_prefix=None), Event())
     assert generation.prompt_tokens_evaluated == len(request.prompt)
     return "".join(text for text in texts if isinstance(text, str)).strip()

@@ -5,11 +5,13 @@ import signal
 from edgekit.engine.crash import EngineMemoryError
 from edgekit.engine.engine import Engine
 from edgekit.model import store
+from edgekit.model.remote import connect
 from edgekit.tui.dialogs import ChoiceScreen
 from edgekit.tui.hardware import HardwareScreen
 from edgekit.tui.review import ReviewScreen
 from edgekit.tui.welcome import WelcomeScreen
 from tests.inprocess import hub_cache  # noqa: F401 (fixture)
+from tests.server.support import running
 from tests.standins.parrot import turn
 from tests.support import write_small_gguf
 from tests.tui.support import READY, WRITE
@@ -68,3 +70,18 @@ async def test_a_failed_allocation_at_the_start_offers_to_drop_the_users_context
         await user.sees(ChoiceScreen, "could not be allocated")
         await user.press("enter")
         await user.sees(READY, "Memory ran out with the first plan")
+
+
+async def test_a_server_is_named_on_screen_until_a_local_model_takes_over(start, writing_parrot):
+    with running(writing_parrot, context=8192) as served:
+        async with start(connect(served.url, None)) as user:
+            await user.sees("leave this machine", "CODE SENT")
+            await user.send("Write.")
+            await user.sees(ReviewScreen)
+            await user.press("escape")
+            await user.send("/hardware")
+            await user.sees("runs on a server")
+            assert "offline" not in user.status
+            await user.send(f"/model {writing_parrot}")
+            await user.sees("The conversation goes on", "offline")
+            assert "CODE SENT" not in user.status

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 
 class Server:
     def __init__(self, process, port):
-        self.process, self._port = process, port
+        self.process, self.url = process, f"http://127.0.0.1:{port}"
 
     def post(self, path, **body):
-        request = urllib.request.Request(f"http://127.0.0.1:{self._port}{path}", json.dumps(body).encode())
+        request = urllib.request.Request(self.url + path, json.dumps(body).encode())
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
             return json.load(response)
 
