@@ -25,7 +25,7 @@ class Turns:
     def __init__(self, model: str | None, base_url: str | None, options: SessionOptions) -> None:
         self._model, self._base_url, self._options = model, base_url, options
         self.session: agent.Session | None = None
-        self._known: dict[str, tuple[Path, str]] = {}  # by the editor's id: the project, and our own name
+        self._known: dict[str, Path] = {}  # each session's project
         self._warnings: list[events.Warning] = []  # from while no editor listens
         self._listener: tuple[Editor, Updates] | None = None
 
@@ -36,20 +36,18 @@ class Turns:
 
     def new(self, folder: str, *, has_servers: bool) -> str:
         session = self._open(Path(folder), None)
-        self._known[session.name] = session.copy.repository, session.name
+        self._known[session.name] = session.copy.repository
         if has_servers:
-            self._warnings.append(
-                events.Warning("The editor's MCP servers are not used. docs/editors.md says what to do instead.")
-            )
+            self._warnings.append(events.Warning("The editor's MCP servers are not used; see docs/editors.md."))
         return session.name
 
     def load(self, session_id: str, folder: str, editor: Editor | None) -> None:
         """With an editor, the conversation is shown again."""
         if session_id not in self._known:
             saved = sessions.find(session_id, Path(folder))
-            if saved.repository != Path(folder).resolve():
-                raise RefusedError(f"Session {session_id} works on {saved.repository}. Open that project.")
-            self._known[session_id] = saved.repository, saved.folder.name
+            if (saved.folder.name, saved.repository) != (session_id, Path(folder).resolve()):
+                raise RefusedError(f"Session {saved.folder.name} works on {saved.repository}. Resume it there.")
+            self._known[session_id] = saved.repository
         session = self._current(session_id)
         if editor:
             updates = Updates(session.copy.repository, session.backend.context)
@@ -90,16 +88,14 @@ class Turns:
     def _current(self, session_id: str) -> agent.Session:
         if session_id not in self._known:
             raise RefusedError(f"There is no session {session_id!r}. Start a new one.")
-        repository, name = self._known[session_id]
-        if not (self.session and self.session.name == name):
-            # A session that had no task was not saved.
-            is_saved = any(one["id"] == name for one in sessions.list_all().sessions)
-            self.session = self._open(repository, name if is_saved else None)
-            self._known[session_id] = repository, self.session.name
-        return self.session
+        if self.session and self.session.name == session_id:
+            return self.session
+        return self._open(self._known[session_id], session_id)
 
-    def _open(self, repository: Path, resume: str | None) -> agent.Session:
-        options = sessions.check_options(replace(self._options, repository=repository))
+    def _open(self, repository: Path, name: str | None) -> agent.Session:
+        options = sessions.check_options(replace(self._options, repository=repository, name=name))
+        # A session that had no task was not saved.
+        resume = name if name and any(one["id"] == name for one in sessions.list_all().sessions) else None
         if resume:
             sessions.check_resumable(saved := sessions.find(resume, repository))
             options = options.resuming(resume)

@@ -45,6 +45,7 @@ class Request:
     max_tokens: int | None = None
     stop_when: Callable[[str], bool] | None = None  # called with the answer so far
     cache_key: str = ""  # names the conversation that the request continues; the main one's is empty
+    may_be_edited: bool = False  # whether the next request may change the last message
 
 
 @dataclass(frozen=True)

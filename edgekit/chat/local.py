@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from edgekit.chat.backend import Completion, ContextFullError, Request, Tokens, Usage
-from edgekit.chat.messages import Delta, Prefill, SystemMessage, Text
+from edgekit.chat.messages import AssistantMessage, Delta, Prefill, SystemMessage, Text
 from edgekit.chat.prompt_cache import PromptCache, TokenTranscript, digest
 from edgekit.chat.reply import ReplyParser
 from edgekit.chat.style import tool_style
@@ -123,6 +123,7 @@ class LocalBackend:
 
         formats, layout = cache.template.formats, cache.template.layout
         parser = ReplyParser(request.tools, starts_in_reasoning=transcript.in_reasoning, formats=formats, layout=layout)
+        parser.continues_text = isinstance(request.messages[-1], AssistantMessage) and not transcript.in_reasoning
         reasoning = ReasoningTracker(transcript.in_reasoning, layout.sampled_reasoning)
         generation = yield from self._stream_reply(request, cache, transcript, parser, reasoning, stop)
         message, error = parser.message(cut_off=generation.finish != "stop", id_seed=len(transcript.tokens))
@@ -223,6 +224,7 @@ class LocalBackend:
             call_markup=cache.style.call_markup,
             saved_states=tuple(filter(None, states)),
             shared_prefix=prefix,
+            checkpoint_at=transcript.before_last or cache.system_tokens if request.may_be_edited else None,
         )
 
     def _end_tokens(self, template: ChatTemplate) -> tuple[int, ...]:

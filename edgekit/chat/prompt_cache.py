@@ -34,6 +34,11 @@ class TokenTranscript:
     def in_reasoning(self) -> bool:
         return self._boundaries[-1].in_reasoning
 
+    @property
+    def before_last(self) -> int:
+        """How many tokens come before the last prompt or reply."""
+        return self._boundaries[-2:][0].tokens
+
     def append(self, messages: Sequence[Message], tokens: Sequence[int], *, in_reasoning: bool) -> None:
         self.messages += messages
         self.tokens.extend(tokens)

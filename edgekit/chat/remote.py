@@ -109,7 +109,8 @@ class RemoteBackend:
             "temperature": settings.temperature,
             # One seed for every turn would replay the same random numbers each time.
             "seed": None if settings.seed is None else (settings.seed + length) % 2**31,
-            "chat_template_kwargs": {"enable_thinking": settings.thinking} if self.can_reason else None,
+            # Only when needed, since it is not in the standard.
+            "chat_template_kwargs": {"enable_thinking": False} if self.can_reason and not settings.thinking else None,
             "tools": [tool.as_schema() for tool in request.tools.values()] or None,
             "tool_choice": _tool_choice(request) if request.tools else None,
         }

@@ -30,6 +30,7 @@ class ReplyParser:
         self._raw = layout.reasoning.opener if starts_in_reasoning else layout.prefilled
         self._partial_marker = partial_match((*layout.markers, *openers(formats)))
         self._emitted = ["", "", ""]
+        self.continues_text = False  # so that white space at the start is part of the answer
 
     def feed(self, text: str) -> Iterator[Fragment]:
         """Add text, and yield the fragments that later text can no longer change."""
@@ -65,6 +66,9 @@ class ReplyParser:
             reasoning, markup = reasoning.removesuffix(source).strip(), source
         return AssistantMessage("\n\n".join(filter(None, (answer, markup))), reasoning, tuple(calls)), error
 
+    def _trimmed(self, answer: str) -> str:
+        return answer.rstrip() if self.continues_text else answer.strip()
+
     def _calls_in_reasoning(self, reasoning: str) -> str:
         start = find_call(reasoning, self._formats)
         return "" if start is None else reasoning[start:]
@@ -82,13 +86,13 @@ class ReplyParser:
         answer = self._layout.strip_framing(answer)
         if self._tools and not markup:  # a lone call may have been framed as an answer
             answer, markup = split_answer(answer, self._formats)
-        return reasoning.strip(), answer.strip(), markup.strip()
+        return reasoning.strip(), self._trimmed(answer), markup.strip()
 
     def _sections_so_far(self, raw: str) -> tuple[str, str, str]:
         """The sections, without what later text could still move from one to another."""
         reasoning, rest = self._layout.split(raw)
         if not self._tools:
-            return reasoning.strip(), self._layout.strip_framing(rest).strip(), ""
+            return reasoning.strip(), self._trimmed(self._layout.strip_framing(rest)), ""
         start = find_call(rest, self._formats)
         answer, markup = rest[:start], "" if start is None else rest[start:]
         is_quoted = any(span["open"] for span in _CODE_SPAN.finditer(answer))
@@ -97,7 +101,7 @@ class ReplyParser:
         answer = self._layout.strip_framing(answer)
         if _MAY_BE_LONE_CALL.match(answer):
             return reasoning.strip(), "", ""
-        return reasoning.strip(), answer.strip(), markup.strip()
+        return reasoning.strip(), self._trimmed(answer), markup.strip()
 
 
 def _call_id(*seeds: object) -> str:

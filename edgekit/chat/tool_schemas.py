@@ -33,10 +33,7 @@ def read_parameters(schema: Schema) -> list[Parameter]:
     """From an inlined schema. One that may be null counts as optional."""
     required = required_names(schema)
     properties = {key: {} for key in required} | schema.get("properties", {})
-    return [
-        _parameter(key, _without_null(part), required=key in required and "null" not in _types(part))
-        for key, part in properties.items()
-    ]
+    return [_parameter(key, part, required=key in required) for key, part in properties.items()]
 
 
 def required_names(schema: Schema) -> list[str]:
@@ -44,9 +41,12 @@ def required_names(schema: Schema) -> list[str]:
 
 
 def _parameter(name: str, schema: Schema, *, required: bool) -> Parameter:
+    nullable, schema = "null" in _types(schema), _without_null(schema)
     declared = _types(schema)
     first, *others = [kind for kind in _ALL_TYPES if kind in declared] or _ALL_TYPES
-    return Parameter(name, first, "", required, other_types=tuple(others), schema=schema)
+    return Parameter(
+        name, first, "", required and not nullable, other_types=tuple(others), schema=schema, nullable=nullable
+    )
 
 
 def _types(schema: Schema) -> list[Any]:

@@ -43,6 +43,7 @@ class Parameter:
     other_types: tuple[JsonType, ...] = ()
     schema: Mapping[str, Any] | None = None  # an MCP server's full JSON Schema for it
     verbatim: bool = False  # a file's text, which may hold anything, a call's own tags included
+    nullable: bool = False
 
     @property
     def types(self) -> tuple[JsonType, ...]:
@@ -105,9 +106,13 @@ def typed_arguments(tool: ToolSchema | None, raw: Mapping[str, Any], *, unquoted
     """Convert the values that fit the schema, and leave the others. None if JSON cannot hold them."""
     arguments = dict(raw)
     for key, value in raw.items():
-        if tool and (parameter := tool.parameter(key)):
-            with suppress(CallError):
-                arguments[key] = _convert(tool.name, parameter, value, unquoted)
+        if not (parameter := tool and tool.parameter(key)):
+            continue
+        is_null = parameter.nullable and unquoted and str(value).strip() in ("null", "None")
+        with suppress(CallError):
+            arguments[key] = None if is_null else _convert("", parameter, value, unquoted)
+        if arguments[key] is None and not parameter.nullable:
+            del arguments[key]
     return arguments if _is_json(arguments) else None
 
 

@@ -33,7 +33,7 @@ def serve(
     with listen(access, port) as listener, Reporter() as reporter, serve.load(path, chosen, reporter) as serving:
         reporter.end_bars()
         say(f"Serving {serving.name} at {url_of(listener)} ({serving.engine.plan.summary}).")
-        key = "$EDGEKIT_API_KEY" if api_key else "none"
+        key = "YOUR_KEY" if api_key else "none"
         say("\n".join(client_settings(url_of(listener), serving.name, serving.model.context, key)))
         with suppress(KeyboardInterrupt):
             Server(serving, access, reporter).run(listener)

@@ -123,6 +123,7 @@ class Generate(EngineRequest[Generation]):
     call_markup: tuple[tuple[str, ...], ...] = ()  # for each tool, the markup around the values of a call
     saved_states: tuple[Path, ...] = ()  # tried in order; each is used if it shortens the prefill
     shared_prefix: SharedPrefix | None = None
+    checkpoint_at: int | None = None  # where the next prompt may well depart from this one
 
 
 @dataclass(frozen=True)

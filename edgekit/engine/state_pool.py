@@ -46,7 +46,9 @@ class StatePool:
         # Named as partial files, so that a later run removes what a killed one leaves.
         names = (storage.scratch_beside(folder / f"state-{number}", "partial") for number in range(MOST_STATES))
         self._paths = list(map(self._files.enter_context, names))
-        self._saved: dict[Path, Sequence[int]] = {}  # the least recently used first
+        self._saved: dict[Path, Sequence[int]] = {}
+        self._last_used: dict[Path, int] = {}  # the number of the request
+        self._requests = 0
         self._held: Sequence[int] = ()  # the engine's cache is these, or the start of them
         self._unsaved = UnsavedTokens()
 
@@ -54,11 +56,12 @@ class StatePool:
         self._files.close()
 
     def generate(self, request: Generate, stop: Event) -> Iterator[Update | Generation]:
+        self._requests += 1
         kept = common_prefix_length(self._held, request.prompt)
         if min(len(self._held) - kept, self._unsaved.count) >= _FEWEST_TOKENS:
-            self._save()
+            self._save(needed=self._starts_for(request.prompt)[:1])
         elif kept == len(self._held) and self._unsaved.are_worth_saving(kept):
-            self._save()  # a recurrent model cannot go back, so this is where a later branch can start
+            self._save(needed=[])  # a recurrent model cannot go back, so this is where a later branch can start
         self._held, self._unsaved.count = (), min(self._unsaved.count, kept)
         prefix = request.shared_prefix
         prefix = prefix if prefix and prefix.length >= _SHORTEST_SHARED_PREFIX else None
@@ -78,21 +81,29 @@ class StatePool:
         useful = [path for path in shared if 2 * shared[path] > len(self._saved[path])]
         useful.sort(key=shared.__getitem__, reverse=True)
         for path in useful[:1]:
-            self._saved[path] = self._saved.pop(path)
+            self._last_used[path] = self._requests
         return useful
 
-    def _save(self) -> None:
+    def _save(self, needed: Sequence[Path]) -> None:
         held = self._held
         earlier = [path for path, tokens in self._saved.items() if common_prefix_length(tokens, held) == len(tokens)]
         for path in sorted(earlier, key=lambda path: len(self._saved[path]))[:-1]:
-            self._remove(path)
+            if path not in needed:
+                self._remove(path)
         if len(self._saved) == MOST_STATES:
-            self._remove(next(iter(self._saved)))
+            self._remove(self._least_valuable(needed))
         path = next(path for path in self._paths if path not in self._saved)
         if self._engine.save_state(StateFile(path, self._max_bytes)):
-            self._saved[path], self._unsaved.count = held, 0
+            self._saved[path], self._last_used[path], self._unsaved.count = held, self._requests, 0
         while sum(path.stat().st_size for path in self._saved if path.exists()) > self._max_bytes:
-            self._remove(next(iter(self._saved)))
+            self._remove(self._least_valuable(needed))
+
+    def _least_valuable(self, needed: Sequence[Path]) -> Path:
+        """A long conversation outlasts many short ones, though they are more recent."""
+        return min(self._saved, key=lambda path: (path in needed, len(self._saved[path]) / self._age(path)))
+
+    def _age(self, path: Path) -> int:
+        return 1 + self._requests - self._last_used[path]
 
     def _remove(self, path: Path) -> None:
         del self._saved[path]

@@ -33,6 +33,7 @@ from edgekit.system.display import one_line
 from edgekit.system.progress import OnReport
 
 KEEP_ALIVE_SECONDS = 10.0
+QUEUED_SECONDS = 60.0
 _MOST_CONNECTIONS = 256
 EXCHANGES: dict[str, type[Exchange]] = {
     "/v1/chat/completions": ChatCompletions,
@@ -135,18 +136,20 @@ class Server:
             self._on_report(progress.Warning(notice))
 
     async def _reply(self, exchange: Exchange, events: Events, request: Request, send: Send) -> None:
-        """Nothing is sent before the prompt is accepted, so that a refusal has its own status even in a stream."""
-        while not isinstance(event := await events.get(), Accepted if exchange.streams else Reply):
-            if isinstance(event, Exception):
-                raise event
-        if isinstance(event, Reply):
+        if not exchange.streams:
+            while not isinstance(event := _raised(await events.get()), Reply):
+                pass
             self._log(request, _summary(event))
             await _send_json(request, send, exchange.whole(event))
-        elif isinstance(event, Accepted):
-            stream = self._stream(exchange, event, events, request)
-            await StreamingResponse(stream, 200, {"cache-control": "no-cache"}, "text/event-stream").stream_response(
-                send
-            )
+            return
+        # A refusal should have its own status, but a client that waits too long for any would give up.
+        start: ReplyEvent = Accepted(0)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(QUEUED_SECONDS):
+                start = _raised(await events.get())
+        assert isinstance(start, Accepted)
+        stream = self._stream(exchange, start, events, request)
+        await StreamingResponse(stream, 200, {"cache-control": "no-cache"}, "text/event-stream").stream_response(send)
 
     async def _stream(
         self, exchange: Exchange, start: Accepted, events: Events, request: Request
@@ -179,6 +182,12 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._guard(self._handler, Request(scope, receive), send)
+
+
+def _raised(event: ReplyEvent | Exception) -> ReplyEvent:
+    if isinstance(event, Exception):
+        raise event
+    return event
 
 
 async def _next_to_send(events: Events) -> Reasoning | Text | Reply | Exception | None:

@@ -66,7 +66,7 @@ class Responses(Exchange):
         yield self._event(response["status"], response=response)
 
     def failure(self, error: ApiError) -> str:
-        failed = {"status": "failed", "error": {"code": "server_error", "message": str(error)}}
+        failed = {"status": "failed", "error": {"code": error.code or "server_error", "message": str(error)}}
         return self._event("failed", response=self._response(self._done) | failed)
 
     def keep_alive(self) -> str:

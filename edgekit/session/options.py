@@ -27,6 +27,7 @@ SAVED_WITH_A_SESSION = (
 class SessionOptions:
     repository: Path = Path()
     resume: str | None = None  # a session's full name
+    name: str | None = None  # for a new session; else one is made up
     sandbox: "SandboxKind" = "auto"
     sandbox_image: str | None = None
     read_only: tuple[Path, ...] = ()
@@ -57,7 +58,7 @@ class SessionOptions:
     def resuming(self, name: str) -> "SessionOptions":
         """For another session, which keeps its own settings."""
         unset: dict[str, Any] = dict.fromkeys(SAVED_WITH_A_SESSION)
-        return replace(self, resume=name, **unset)
+        return replace(self, resume=name, name=None, **unset)
 
     def settings(
         self, model: "Path | RemoteModel", defaults: "ModelDefaults", earlier: records.Settings | None

@@ -65,7 +65,7 @@ class Session:
         for recovery in recover_all():
             on_event(events.Warning(recovery.message))
         with ExitStack() as resources:
-            self.journal = journal = resources.enter_context(Journal(options.resume, repository))
+            self.journal = journal = resources.enter_context(Journal(options.resume, repository, options.name))
             self.settings = options.settings(model, catalog.defaults_for(header), journal.latest(records.Settings))
             explorer = read_chat_model(Path(self.settings.explorer)) if self.settings.explorer else None
             plans = plan_models(self._loader, header, explorer, options.overrides, options.reserve)

@@ -13,6 +13,8 @@ from edgekit.chat.serving.history import normalized
 from edgekit.chat.serving.model import ServedModel
 from edgekit.chat.serving.queries import ChatQuery, ToolChoice, ToolResult, Turn
 from edgekit.chat.serving.stop_strings import StopStrings
+from edgekit.chat.tool_schemas import from_client
+from edgekit.chat.tools import typed_arguments
 from edgekit.chat.write_calls import write_qwen_calls
 from edgekit.model.catalog import Sampling
 from tests.agent.support import TOOLS
@@ -89,3 +91,14 @@ def test_a_required_call_is_begun_in_the_models_own_format():
     query = ChatQuery([UserMessage("Go.")], tools=TOOLS, tool_choice=ToolChoice("required", "Read"))
     list(ServedModel(backend, GenerationSettings(), Sampling()).chat(query, Event()))
     assert backend.engine.requests[0].grammar == 'root ::= "[TOOL_CALLS]" ("Read") .*'
+
+
+def test_a_null_is_passed_on_only_where_the_schema_allows_one():
+    properties = {
+        "a": {"type": ["string", "null"]},
+        "b": {"type": "string"},
+        "c": {"type": "integer"},
+        "d": {"type": "integer"},
+    }
+    tool, written = from_client("t", "", {"properties": properties}), {"a": "null", "b": "null", "c": "", "d": "x"}
+    assert typed_arguments(tool, written, unquoted=True) == {"a": None, "b": "null", "d": "x"}

@@ -62,6 +62,7 @@ async def test_a_command_is_asked_for_and_a_conflict_or_a_discard_changes_nothin
 async def test_a_cancel_stops_a_command_and_sessions_take_turns(parrot, repository):
     model = parrot([turn("Wait.", xml_call("Bash", command="sleep 600")), turn("Well.", "Stopped, then.")])
     async with editor_with(model, repository, "--no-test") as editor:
+        await editor.agent.new_session(cwd=str(repository), mcp_servers=[])  # before the first has anything to save
         asking = asyncio.create_task(editor.ask("Go."))
         await editor.until(lambda: editor.of(schema.ToolCallStart))
         await editor.agent.cancel(session_id=editor.session)
@@ -70,6 +71,7 @@ async def test_a_cancel_stops_a_command_and_sessions_take_turns(parrot, reposito
         assert (await editor.agent.new_session(cwd=str(repository), mcp_servers=[])).session_id != editor.session
         assert await editor.ask("And now?") == "end_turn"
         assert "Stopped, then." in editor.text()
+        assert [one["id"] for one in sessions.list_all().sessions] == [editor.session]
 
         with pytest.raises(acp.RequestError, match="text-only"):
             await editor.ask([schema.ImageContentBlock(data="AAAA", mime_type="image/png")])

@@ -5,18 +5,29 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import gguf
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
 import transformers
 
 from edgekit.engine.instrumented import InstrumentedEngine
-from edgekit.engine.protocol import ListSublayers, MeasureSensitivity, RecordActivations, RoundedMatrix, RunSublayer
+from edgekit.engine.protocol import (
+    ListSublayers,
+    MeasureSensitivity,
+    RecordActivations,
+    RoundedMatrix,
+    RunSublayer,
+    Sublayer,
+)
 from edgekit.model.header import read_header
 from edgekit.profiles.library import named_profile
 from edgekit.quant import chunks, quality, sensitivity, texts
+from edgekit.quant.calibrate import Calibration
 from edgekit.quant.convert import convert
+from edgekit.quant.sinks import AttentionSinks
 from edgekit.quant.tensors import write_copy
+from edgekit.quant.workfolder import save_array
 from edgekit.system.errors import RefusedError
 from tests.quant.oracle import TOKENS, engine_tokens, relative_error
 from tests.standins import checkpoints
@@ -203,3 +214,20 @@ def test_a_text_saved_on_windows_reads_the_same(text):
     clean = texts.read_text(text)
     text.write_text(clean, "utf-8-sig", newline="\r\n")
     assert texts.read_text(text) == clean
+
+
+def test_sinks_are_found_by_their_size_and_told_apart_by_what_comes_before_them(tmp_path):
+    openings = [(1, 2, 3), (1, 2, 3), (7, 8, 9), (4, 5, 6)]
+    calibration = Calibration(tmp_path, [(*opening, *range(20)) for opening in openings], ("a", "b", "c"))
+    for number in range(len(openings)):
+        streams = np.ones((3, 23, 4), ml_dtypes.bfloat16)
+        streams[0, 2], streams[2, 0] = 50, 50 if number < 3 else 1
+        save_array(tmp_path / f"streams.{number}", streams.view(np.uint16))
+    sinks = AttentionSinks(calibration)
+
+    def kinds(start, end):
+        found = (sinks.kinds(number, Sublayer(start, end, (), True, False)) for number in range(len(openings)))
+        return [{position: kind for position, (_, kind) in each.items()} for each in found]
+
+    assert kinds("a", "b") == [{0: (1,), 2: (1, 2, 3)}] * 2 + [{0: "first", 2: "later"}, {2: "later"}]
+    assert kinds("b", "c") == [{0: (1,)}] * 2 + [{0: "first"}, {}]

@@ -71,8 +71,17 @@ def test_side_requests_do_not_evict_the_main_conversation(scripted):
     messages, taken = with_one_call(scripted, LONG)
     scripted.say(*[turn("Hm.", "Fine.")] * 21)
     for number in range(20):
-        scripted.chat(system("Write a title."), user(f"Number {number}."))
+        scripted.chat(system("Write a title."), user(f"Number {number}." * 20))
     assert cached(scripted.chat(*messages, tools=TOOLS)) == taken
+
+
+@pytest.mark.parametrize("last", ["Third.", "Second. A reminder."], ids=["edited", "sent again"])
+def test_a_change_to_the_last_message_keeps_all_before_it(scripted, last):
+    scripted.say(*[turn("Hm.", f"Quoting: {LONG[:200]}")] * 2)  # which is drafted
+    start = [user(last + LONG), {"role": "assistant", "content": "Ok."}]
+    scripted.chat(*start, user("Second. A reminder."))
+    answer = scripted.chat(*start, user(last))
+    assert answer["usage"]["prompt_tokens"] - cached(answer) < 20
 
 
 def test_text_that_spells_a_control_token_stays_text(scripted):

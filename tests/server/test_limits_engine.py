@@ -51,6 +51,12 @@ def unanswered(served, **request):
         ("chat/completions", HELLO | {"tool_choice": "required"}, "not among the tools"),
         ("chat/completions", HELLO | {"response_format": {"type": "json_object", "schema": {"type": 7}}}, "schema"),
         ("chat/completions", HELLO | {"chat_template_kwargs": {"enable_thinking": "false"}}, "true or false"),
+        (
+            "chat/completions",
+            HELLO | {"response_format": {"type": "json_object", "schema": {"maximum": 10**30}}},
+            "schema",
+        ),
+        ("messages", {"messages": [{"role": "assistant", "content": "{"}], "output_format": {"schema": {}}}, "begun"),
         ("responses", {"input": "On.", "previous_response_id": "resp_1"}, "whole conversation"),
         ("completions", {"prompt": ""}, "empty"),
         ("completions", {"prompt": [2**40]}, "token that this model lacks"),
@@ -190,6 +196,15 @@ def test_a_silent_stream_is_kept_alive_and_a_crash_fails_only_that_request(
         assert failure in "".join(lines)
     scripted.say("Back.")
     assert said(scripted.post("chat/completions", **HELLO).json())["content"] == "Back."
+
+
+def test_a_stream_that_waits_long_begins_and_gets_its_refusal_as_an_event(scripted, monkeypatch):
+    monkeypatch.setattr(app, "QUEUED_SECONDS", 0.05)
+    with ExitStack() as stack:
+        with frozen(scripted):
+            request = {"input": "7" * 5000, "stream": True}
+            answer = stack.enter_context(scripted.http.stream("POST", "/v1/responses", json=request))
+        assert '"code": "context_length_exceeded"' in answer.read().decode()
 
 
 def test_many_clients_at_once_each_get_their_own_answer(scripted):

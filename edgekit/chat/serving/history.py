@@ -21,6 +21,8 @@ def normalized(messages: Sequence[ClientMessage]) -> History:
             history += [last] if len(history) > 1 else [UserMessage(""), last]
         else:
             history += _prompt(list(group), last)
+    if history[-1] == Turn():
+        history.pop()
     return history if len(history) > 1 else [*history, UserMessage("")]
 
 

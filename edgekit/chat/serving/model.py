@@ -8,7 +8,7 @@ from typing import TypeVar
 from edgekit.chat.backend import Completion, ContextFullError, GenerationSettings, Request, Usage
 from edgekit.chat.calls import split_answer
 from edgekit.chat.local import LinkedEvent, LocalBackend, usage_of
-from edgekit.chat.messages import Delta, Message, Prefill, Reasoning, SystemMessage, Text, ToolCall
+from edgekit.chat.messages import Delta, Message, Prefill, Reasoning, SystemMessage, Text, ToolCall, UserMessage
 from edgekit.chat.prompt_cache import PromptCache, TokenTranscript
 from edgekit.chat.serving.calls import as_generated, grammar_for, read_calls
 from edgekit.chat.serving.conversations import Conversations
@@ -55,12 +55,13 @@ class ServedModel:
         grammar, length = grammar_for(query, prompt.cache), prompt.length
         if length >= self.context:
             raise ContextFullError(length, self.context)
-        if isinstance(prompt.history[-1], Turn) and not prompt.cache.transcript.in_reasoning:
-            # The client has begun the reply itself.
-            yield from self.complete(TextQuery(prompt.cache.transcript.tokens, query.decoding), stop)
-            return
+        is_begun = isinstance(prompt.history[-1], Turn)  # by the client itself
+        if is_begun and (schema or query.tool_choice.mode == "required"):
+            raise RefusedError("A reply that is begun cannot be held to a schema or a call. End with a user's message.")
         yield Accepted(length)
         request = replace(prompt.request, grammar=grammar, tool_choice="free")
+        # Some clients, such as aider, add a reminder to the last message only.
+        request = replace(request, may_be_edited=isinstance(prompt.history[-1], UserMessage))
         if query.tool_choice.mode != "required":
             request = replace(request, json_schema=schema)
         stops, halt = StopStrings(query.decoding.stop), LinkedEvent(stop)
@@ -70,7 +71,8 @@ class ServedModel:
         if unparsed:  # so that nothing the model wrote is lost
             yield Text(unparsed := f"\n\n{unparsed}" if turn.text else unparsed)
         turn = Turn(turn.text + unparsed, turn.reasoning, tuple(calls if query.tool_choice.is_parallel else calls[:1]))
-        if len(prompt.cache.transcript.messages) > len(prompt.history):  # else it was cancelled before a reply began
+        has_reply = len(prompt.cache.transcript.messages) > len(prompt.history)  # unless it was cancelled early
+        if has_reply and not is_begun:
             seen = [turn] if not stops.found and len(turn.calls) == len(calls) else []
             self._conversations.remember(prompt.setup, [*prompt.history, *seen], prompt.cache.transcript)
         reply = _reply(turn, length, completion.usage, stops, is_cut_off=is_cut_off)

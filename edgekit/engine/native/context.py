@@ -61,6 +61,8 @@ class Context:
         self.size: int = llama_cpp.llama_n_ctx(self.handle)
         self._checkpoints = Checkpoints(model.handle, self.handle)
         self.is_recurrent = self._checkpoints.is_recurrent
+        self.has_window: bool = llama_cpp.llama_model_n_swa(model.handle) > 0
+        self.restored = 0  # tokens that came from a file, which lacks what lay outside a sliding window
 
     def close(self) -> None:
         llama_cpp.llama_free(self.handle)
@@ -89,6 +91,7 @@ class Context:
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
         self._checkpoints.forget_after(0)
         del self.tokens[:]
+        self.restored = 0
 
     def warm_up(self, tokens: int) -> None:
         """Run a batch, a draft and one token, since each uses kernels of its own."""
@@ -105,7 +108,11 @@ class Context:
 
     def rewind_for(self, prompt: Sequence[int]) -> None:
         """Keep as much of the cache as `prompt` starts with, leaving at least one token to evaluate."""
-        self.rewind(min(common_prefix_length(self.tokens, prompt), len(prompt) - 1))
+        length = min(common_prefix_length(self.tokens, prompt), len(prompt) - 1)
+        if self.has_window and length < self.restored:
+            self.clear()
+        else:
+            self.rewind(length)
 
     def rewind(self, length: int) -> Sequence[int]:
         """Cut the cache to `length`. A recurrent model may go back further; returns the tokens lost that way."""

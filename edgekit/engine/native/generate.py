@@ -42,7 +42,7 @@ class Generator:
         def ends_turn(token: int) -> bool:
             return request.stop_at_eos and (token in request.end_tokens or context.model.is_end_of_generation(token))
 
-        verifier = DraftVerifier(context, speculator, ends_turn)
+        verifier = DraftVerifier(context, speculator, ends_turn, request.checkpoint_at or prefilled)
         with closing(Sampler(context.model, request)) as sampler:
             tokens, finish, first_token_at = self._decode(request, verifier, sampler, ends_turn)
         verifier.finish()
@@ -81,6 +81,9 @@ class Generator:
             self.prefill(prompt, request.shared_prefix.length)
             if len(context.tokens) == request.shared_prefix.length:
                 self.state_files.save(request.shared_prefix.file)
+        if context.is_recurrent and request.checkpoint_at and len(context.tokens) <= request.checkpoint_at:
+            self.prefill(prompt, request.checkpoint_at)
+            context.checkpoint()
         self.prefill(prompt, len(prompt))
         return len(context.tokens) - cached
 

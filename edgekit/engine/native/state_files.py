@@ -72,7 +72,7 @@ class StateFiles:
                 return False
             tokens = array("i", file.read(4 * count))
             usable = min(common_prefix_length(tokens, prompt), len(prompt) - 1)
-            if usable <= len(context.tokens) or (usable < count and context.is_recurrent):
+            if usable <= len(context.tokens) or (usable < count and (context.is_recurrent or context.has_window)):
                 return False
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
             state = (ctypes.c_uint8 * (len(data) - file.tell())).from_buffer(data, file.tell())
@@ -82,6 +82,7 @@ class StateFiles:
             if llama_cpp.llama_state_seq_set_data(context.handle, state, len(state), 0):
                 context.tokens += tokens
                 context.rewind(usable)
+                context.restored = usable
                 os.utime(path)  # the least recently used files are the first to be removed
                 return True
             context.clear()

@@ -18,11 +18,14 @@ from edgekit.engine.speculative.speculator import Speculator
 class DraftVerifier:
     """Evaluates one reply's tokens. Without a speculator, it evaluates them one at a time."""
 
-    def __init__(self, context: Context, speculator: Speculator | None, ends_turn: Callable[[int], bool]) -> None:
+    def __init__(
+        self, context: Context, speculator: Speculator | None, ends_turn: Callable[[int], bool], kept: int
+    ) -> None:
+        """Checkpoints up to the position `kept` outlast the drafts' own."""
         self._context = context
         self._speculator = speculator
         self._ends_turn = ends_turn
-        self._prompt_end = len(context.tokens)
+        self._kept = kept
         self._unverified: deque[int] = deque()  # draft tokens at the end of the cache
         self.drafted = self.accepted = 0
 
@@ -66,7 +69,7 @@ class DraftVerifier:
         max_tokens = min(context.max_outputs - 1, context.ubatch - len(pending), remaining - 1)
         draft = speculator.draft(max_tokens, len(pending), self._ends_turn)
         started = perf_counter()
-        if draft and context.checkpoint(replacing_after=self._prompt_end):
+        if draft and context.checkpoint(replacing_after=self._kept):
             speculator.policy.record_state_copy(perf_counter() - started)
             started = perf_counter()
         context.evaluate(pending + draft, outputs=1 + len(draft))

@@ -27,8 +27,8 @@ class SessionFolder:
     path: Path
 
     @classmethod
-    def new(cls) -> Self:
-        path = sessions_root() / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    def new(cls, name: str | None = None) -> Self:
+        path = sessions_root() / (name or f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.mkdir(mode=0o700)
         return cls(path)

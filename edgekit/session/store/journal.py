@@ -14,8 +14,8 @@ from edgekit.workspace.nofollow import remove_tree
 class Journal:
     """Nothing is written before the first task or change, so a session with neither leaves nothing behind."""
 
-    def __init__(self, resume: str | None, repository: Path) -> None:
-        self.folder = SessionFolder(sessions_root() / resume) if resume else SessionFolder.new()
+    def __init__(self, resume: str | None, repository: Path, name: str | None = None) -> None:
+        self.folder = SessionFolder(sessions_root() / resume) if resume else SessionFolder.new(name)
         with ExitStack() as stack:
             stack.enter_context(self.folder.locked())
             if resume:

@@ -21,9 +21,11 @@ _CLIENTS, _REQUESTS = 32, 1000
 
 def speed(_scratch, options):
     """The two take turns, so that both see the same drift. Neither speculates."""
-    with running(options.model, context=2048, speculate=False) as ours:
-        with serving(options.llama_server, load_request(options.model, ours.serving.engine.plan)) as theirs:
-            rounds = [[_tokens_per_second(url) for url in (ours.url, theirs.url)] for _ in range(_ROUNDS)]
+    with (
+        running(options.model, context=2048, speculate=False) as ours,
+        serving(options.llama_server, load_request(options.model, ours.serving.engine.plan)) as theirs,
+    ):
+        rounds = [[_tokens_per_second(url) for url in (ours.url, theirs.url)] for _ in range(_ROUNDS)]
     ratios = sorted(first / second for first, second in rounds)
     row("edgekit, tokens/s", "llama-server", "Ratio", "Range")
     medians = (f"{statistics.median(each):.2f}" for each in (*zip(*rounds, strict=True), ratios))
