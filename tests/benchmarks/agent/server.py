@@ -13,7 +13,9 @@ class Server:
         self.process, self.url = process, f"http://127.0.0.1:{port}"
 
     def post(self, path, **body):
-        request = urllib.request.Request(self.url + path, json.dumps(body).encode())
+        request = urllib.request.Request(
+            self.url + path, json.dumps(body).encode(), {"content-type": "application/json"}
+        )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
             return json.load(response)
 

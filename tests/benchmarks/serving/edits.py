@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from unittest import mock
+from urllib.error import HTTPError
 
 from edgekit.chat.messages import UserMessage
 from edgekit.chat.serving.history import normalized
@@ -90,11 +91,16 @@ def scripted(scratch, options):
                     assert done.returncode == 0, (done.stdout[-3000:], served.log[-5:])
             load = load_request(model, served.serving.engine.plan)
         (options.folder / f"{name}.json").write_text(json.dumps(recording.requests, indent=1), "utf-8")
-        counts = [[generation.prompt_tokens_evaluated for generation in recording.generations]]
-        if options.llama_server:
-            counts.append(list(_replayed(options.llama_server, load, recording)))
-        ratios = (f"{sum(each) / recording.new:.3f} {each}" for each in counts)
-        row(name, sample_passes(project), len(recording.requests), recording.new, *ratios)
+        cells = [_ratio([generation.prompt_tokens_evaluated for generation in recording.generations], recording)]
+        try:
+            cells += (
+                [_ratio(list(_replayed(options.llama_server, load, recording)), recording)]
+                if options.llama_server
+                else []
+            )
+        except HTTPError as error:
+            cells.append(f"{error.code}: {json.load(error)['error']['message'].splitlines()[-1]}")
+        row(name, sample_passes(project), len(recording.requests), recording.new, *cells)
 
 
 def by_a_real_model(scratch, options):
@@ -103,6 +109,10 @@ def by_a_real_model(scratch, options):
         done = programs.run("aider", programs.AIDER_UNSCRIPTED, served, project, scratch / "home", options.folder)
     print(done.stdout, *(entry.text for entry in served.log if hasattr(entry, "text")), sep="\n")
     row("aider", "repaired" if sample_passes(project) else "not repaired")
+
+
+def _ratio(counts, recording):
+    return f"{sum(counts) / recording.new:.3f} {counts}"
 
 
 def _sample(project):

@@ -20,27 +20,29 @@ _CLIENTS, _REQUESTS = 32, 1000
 
 
 def speed(_scratch, options):
-    """The two take turns, so that both see the same drift. Neither speculates."""
+    """The two take turns, so that both see the same drift. Neither speculates, and only ours has a reply to parse."""
     with (
         running(options.model, context=2048, speculate=False) as ours,
         serving(options.llama_server, load_request(options.model, ours.serving.engine.plan)) as theirs,
     ):
-        rounds = [[_tokens_per_second(url) for url in (ours.url, theirs.url)] for _ in range(_ROUNDS)]
+        chat = f"{ours.url}/v1/chat/completions", {"messages": [user("Tell a long story.")]}
+        _tokens_per_second(*chat)
+        plain = f"{theirs.url}/v1/completions", {"prompt": list(ours.prompts[0].prompt)}
+        rounds = [[_tokens_per_second(*each) for each in (chat, plain)] for _ in range(_ROUNDS)]
     ratios = sorted(first / second for first, second in rounds)
     row("edgekit, tokens/s", "llama-server", "Ratio", "Range")
     medians = (f"{statistics.median(each):.2f}" for each in (*zip(*rounds, strict=True), ratios))
     row(*medians, f"{ratios[0]:.2f}-{ratios[-1]:.2f}")
 
 
-def _tokens_per_second(url):
-    request = {"messages": [user("Tell a long story.")], "max_tokens": _TOKENS, "temperature": 0, "stream": True}
-    request["stream_options"], times = {"include_usage": True}, []
-    with httpx2.stream("POST", f"{url}/v1/chat/completions", json=request, timeout=None, trust_env=False) as answer:
+def _tokens_per_second(url, request):
+    options, times = {"max_tokens": _TOKENS, "temperature": 0, "stream": True}, []
+    with httpx2.stream("POST", url, json=request | options, timeout=None, trust_env=False) as answer:
         for event in httpx2.EventSource(answer):
             if event.data == "[DONE]":
                 break
-            chunk = json.loads(event.data)
-            if any(choice["delta"].get("content") for choice in chunk["choices"]):
+            (choice,) = (chunk := json.loads(event.data))["choices"]
+            if choice.get("text") or choice.get("delta", {}).get("content"):
                 times.append(time.perf_counter())
     return (chunk["usage"]["completion_tokens"] - 1) / (times[-1] - times[0])
 
