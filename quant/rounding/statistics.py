@@ -11,7 +11,7 @@ from edgekit.quant.rounding.codebooks import Floats
 from edgekit.quant.rounding.hessian import Hessian, floored
 
 REORDER_GROUP = 32  # columns are reordered this many at a time; no format has a larger group
-_MIN_DAMPING, _DAMPING_PER_COLUMN = 0.01, 2.5  # tuned for the least KL divergence of SmolLM2-135M on held-out text
+_MIN_DAMPING, _DAMPING_PER_COLUMN = 0.01, 2.5  # tuned on held-out text, for SmolLM2-135M and 1.7B
 _EMBEDDING_DAMPING = 0.1
 # A kind of attention sink weighs so many times all other tokens, but adds at most so many times their squares.
 _SINK_WEIGHT, _MOST_SINK_SQUARES = 20, 30
