@@ -24,7 +24,7 @@ def test_after_a_malformed_call_the_retry_can_only_be_a_valid_call(open_session,
         good = session.do("Go.", write("Glob", patern="*"), write("Write", file_path="a", content="<p>\n</p>"), "Done.")
         assert (outputs(good), good[-1].reason) == (["Wrote a (8 bytes)."], "finished")
         session.new_conversation()
-        session.options, session.backend.max_reply_tokens = replace(session.options, max_steps=2), 40
+        session.options, session.backend.max_reply_tokens = replace(session.options, max_steps=2), 110
         session.do("Go.", "<tool_call>\nGlob *\n</tool_call>", "Sorry, I cannot. " * 9)
         opener = "<tool_call>\n" + ("<function=" if dialect == "xml" else "{")
         assert session.history.steps[-1].reply.text.index(opener) <= 82

@@ -5,7 +5,7 @@ import subprocess
 
 import llama_cpp
 
-from edgekit.engine.native import devices, ggml, log, sampler
+from edgekit.engine.native import candidates, devices, ggml, log
 
 BOUND_STRUCTS = (
     "llama_model_params",
@@ -23,7 +23,7 @@ def test_layouts_match_the_headers(llama_cpp_source, tmp_path):
         "GGML_BACKEND_DEVICE_TYPE_IGPU": devices._INTEGRATED_GPU,
         "GGML_TENSOR_FLAG_COMPUTE": ggml.FLAG_COMPUTE,
         "GGML_LOG_LEVEL_ERROR": log._ERROR,
-        "sizeof(llama_token_data)": sampler._CANDIDATE.itemsize,
+        "sizeof(llama_token_data)": candidates._CANDIDATE.itemsize,
     }
     structs = {name: getattr(llama_cpp, name) for name in BOUND_STRUCTS}
     expected |= {f"sizeof(struct {name})": ctypes.sizeof(struct) for name, struct in structs.items()}
