@@ -17,7 +17,7 @@ _Frame = tuple[list[int], list[int]]  # the tokens before a user's message, and 
 
 BATCH = 512
 LENGTHS = (512, 512, 1024, 2048)  # the long ones show copying from far back, as in an edit
-TOKENS: dict[Effort, int] = {"low": 4096, "medium": 16_384, "high": 65_536}
+TOKENS: dict[Effort, int] = {"low": 4096, "medium": 32_768, "high": 65_536}
 PROBE_LENGTH = 384
 _PROBE_PIECES = 3
 _PROMPTS, _PROMPT_LENGTH = 128, 64

@@ -57,7 +57,7 @@ _threads = click.option("--threads", type=click.IntRange(1, 512), metavar="N", h
     "--effort",
     type=click.Choice(["low", "medium", "high"], case_sensitive=False),
     default="medium",
-    help="Calibrate on 4,096, 16,384 or 65,536 tokens; else medium.",
+    help="Calibrate on 4,096, 32,768 or 65,536 tokens; else medium.",
 )
 @click.option("--work", type=options.UserPath(), metavar="FOLDER", help="Keep the calibration here, for later runs.")
 @_threads

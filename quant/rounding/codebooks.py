@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Codes = NDArray[np.int16]
 
-_SCORES_IN_CACHE = 2**16
+_SCORES_IN_CACHE = 2**17
 
 
 class ScalarCodebook:
