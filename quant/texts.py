@@ -50,7 +50,7 @@ def read_text(path: Path) -> str:
     text = "\n".join(_project_sample(path)) if path.is_dir() else _read_file(path)
     if len(text.strip()) < _MIN_CHARACTERS:
         raise RefusedError(
-            f"{path} is empty or too short: it needs at least {_MIN_CHARACTERS} characters, and 50,000 is better. "
+            f"{path} is empty or too short: it needs at least {_MIN_CHARACTERS} characters, and 100,000 is better. "
             "Give more text like what the model will read."
         )
     return text

@@ -95,7 +95,7 @@ class Turns:
     def _open(self, repository: Path, name: str | None) -> agent.Session:
         options = sessions.check_options(replace(self._options, repository=repository, name=name))
         # A session that had no task was not saved.
-        resume = name if name and any(one["id"] == name for one in sessions.list_all().sessions) else None
+        resume = name if name and sessions.is_saved(name) else None
         if resume:
             sessions.check_resumable(saved := sessions.find(resume, repository))
             options = options.resuming(resume)

@@ -37,6 +37,10 @@ def find(reference: str, repository: Path) -> SavedSession:
     return find_session(reference, repository)
 
 
+def is_saved(name: str) -> bool:
+    return any(saved.folder.name == name for saved in saved_sessions())
+
+
 def check_resumable(saved: SavedSession) -> None:
     saved.check_project()
     if saved.folder.is_open:

@@ -11,7 +11,7 @@ from edgekit.profiles.host import read_host
 from edgekit.quant import quality, texts
 from edgekit.quant.convert import convert
 from tests import peer
-from tests.benchmarks import humaneval
+from tests.benchmarks import humaneval, quality_chart
 from tests.benchmarks.measuring import EDGEKIT, measure, row
 
 CORES = read_host().cores
@@ -130,6 +130,7 @@ def main():
     for step in given.steps:
         if lacking := results.lacking(files, step):
             STEPS[step](base, lacking, results, step)
+    quality_chart.draw(results.files, given.folder / "quality.svg")
     row("File", *COLUMNS.values())
     for name, figures in results.files.items():
         row(name, *(cell(figures.get(key, "")) for key in COLUMNS))

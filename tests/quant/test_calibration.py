@@ -139,7 +139,7 @@ def test_chunks_hold_all_of_a_short_text_in_and_out_of_the_chat_template(llama_f
 @pytest.mark.parametrize("effort", ["low", "medium"])
 def test_effort_sets_how_much_of_a_long_text_is_read_from_start_to_end(llama_f16, study, effort):
     (last,) = engine_tokens(llama_f16, ["z"])[0]
-    cut = chunks.cut(study(llama_f16), "", "1 " * 20_000 + "z " * 500, effort, 1024)
+    cut = chunks.cut(study(llama_f16), "", "1 " * 40_000 + "z " * 500, effort, 1024)
     assert sum(map(len, cut.calibration)) == chunks.TOKENS[effort]
     assert max(map(len, cut.calibration)) <= 1024  # GPT-2 has no position beyond
     assert [last in chunk for chunk in cut.calibration[-2:]] == [False, True]
@@ -184,8 +184,9 @@ def test_quality_refuses_an_unrelated_base(llama_f16, fixing_parrot):
         quality.measure([read_header(llama_f16)], read_header(fixing_parrot), texts.held_out())
 
 
-def test_the_held_out_text_shares_no_long_line_with_the_calibration():
-    lines = [{line.strip() for line in text.splitlines()} for text in (texts.held_out(), texts.bundled_calibration())]
+@pytest.mark.parametrize("scored", [texts.held_out, texts.outside])
+def test_a_scored_text_shares_no_long_line_with_the_calibration(scored):
+    lines = [{line.strip() for line in text.splitlines()} for text in (scored(), texts.bundled_calibration())]
     assert [line for line in lines[0] & lines[1] if len(line) > 50 and any(map(str.isalpha, line))] == []
 
 

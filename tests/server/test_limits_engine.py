@@ -215,3 +215,14 @@ def test_many_clients_at_once_each_get_their_own_answer(scripted):
     scripted.say(*[""] * 96)
     with ThreadPoolExecutor(32) as clients:
         assert list(clients.map(ask, range(96))) == list(map(str, range(96)))
+
+
+def test_too_many_connections_get_503_until_some_close(speaker, monkeypatch):
+    monkeypatch.setattr(app, "_MOST_CONNECTIONS", 3)
+    with running(speaker) as served:
+        address = urlsplit(served.url)
+        with ExitStack() as idle:
+            for _ in range(3):
+                idle.enter_context(socket.create_connection((address.hostname, address.port)))
+            wait_for(lambda: served.http.get("/v1/models").status_code == 503)
+        wait_for(lambda: served.http.get("/v1/models").status_code == 200)

@@ -1,6 +1,7 @@
 """Tiny checkpoints with random weights, saved by transformers, which is then the oracle for them."""
 
 import json
+from importlib.resources import files
 
 import gguf
 import sentencepiece
@@ -9,9 +10,12 @@ import torch
 import transformers
 from tokenizers import pre_tokenizers
 
-from edgekit.quant.texts import bundled_calibration
-
 VOCABULARY = 640
+# Enough for so few tokens.
+_TRAINING_TEXT = "\n".join(
+    files("edgekit.quant").joinpath(f"calibration/{name}.txt").read_text("utf-8")
+    for name in ("code", "prose", "tool_calls", "tracebacks")
+)
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 )
@@ -71,7 +75,7 @@ def save_sentencepiece(folder):
     for name in ("tokenizer.json", "tokenizer_config.json"):
         (folder / name).unlink()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(bundled_calibration().splitlines()),
+        sentence_iterator=iter(_TRAINING_TEXT.splitlines()),
         model_prefix=folder / "tokenizer",
         model_type="bpe",
         vocab_size=VOCABULARY - 8,
@@ -103,7 +107,7 @@ def save_tokenizer(folder, split=QWEN35_SPLIT):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator([bundled_calibration()], trainer)
+    tokenizer.train_from_iterator([_TRAINING_TEXT], trainer)
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>")
     wrapped.chat_template = TEMPLATE
     wrapped.save_pretrained(folder)

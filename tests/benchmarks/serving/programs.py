@@ -14,7 +14,7 @@ from tests.support import FIXED_LINE
 TASK = "In stats.py, median is wrong for a list of even length. Fix it."
 FOLLOW_UP = "Is anything else wrong?"
 _PYTHON = {"aider": "aider-chat==0.86.2", "mini": "mini-swe-agent==2.4.6"}
-_NODE = ("opencode-ai", "@openai/codex")
+_NODE = ("opencode-ai@1.19.5", "@openai/codex@0.177.3")
 _OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "MSWEA_CONFIGURED": "true",
