@@ -1,6 +1,7 @@
 """Cut the calibration text into chunks of tokens, most of them wrapped in the model's chat template."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Literal
@@ -10,6 +11,7 @@ import numpy as np
 from edgekit.chat.template import ChatTemplate, TemplateMessage
 from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import Loaded, Tokenize
+from edgekit.system.errors import RefusedError
 
 Tokens = tuple[int, ...]
 Effort = Literal["low", "medium", "high"]
@@ -39,7 +41,9 @@ def start_token(engine: InstrumentedEngine, loaded: Loaded) -> list[int]:
 def cut(engine: InstrumentedEngine, template: str, text: str, effort: Effort, trained_context: int) -> Chunks:
     """Two chunks in three are conversations, whose first third is the user's and the rest the assistant's."""
     tokens, plain = engine.call(Tokenize((text,))), (start_token(engine, engine.loaded), list[int]())
-    frames = [_frame(engine, template, thinking) for thinking in (False, True)] if template else []
+    frames: list[_Frame] = []
+    with suppress(RefusedError):  # a model that the agent cannot use may still be quantized
+        frames = [_frame(engine, template, thinking) for thinking in (False, True)] if template else []
     # A template may have a long system prompt of its own.
     frames = [*(frame for frame in frames if sum(map(len, frame)) < PROBE_LENGTH // 2), plain]
     probe, check = (_framed(frames[0], _pieces(tokens, shift))[:PROBE_LENGTH] for shift in (0.25, 0.75))

@@ -26,6 +26,8 @@ def quantize(job: QuantizeJob, on_progress: OnProgress = unreported, *, score: b
     storage.check_free_space(next(iter(job.recipes)).parent, sum(recipe.budget for recipe in job.recipes.values()))
     is_kept = job.options.work is not None
     with workfolder.locked(job.folder, _fingerprint(job), is_kept=is_kept), threadpool_limits(job.options.threads):
+        if job.options.calibration and job.options.calibration.is_dir():
+            workfolder.save_sample(job.folder, job.options.calibration, job.text)
         try:
             pipeline = Pipeline(job, cores, on_progress)
             pipeline.calibrate()

@@ -21,7 +21,7 @@ _MAX_BYTES = 4_000_000
 _MIN_CHARACTERS = 500
 _CHARACTERS_FROM_A_FILE = 4000
 _MAX_FILES = 200
-_GENERATED = (".lock", "-lock.json", "-lock.yaml", ".sum", ".min.js", ".map", ".svg")
+_GENERATED = (".lock", "-lock.json", "-lock.yaml", ".sum", ".min.js", ".map", ".svg", ".gguf")
 
 
 def bundled_calibration() -> str:

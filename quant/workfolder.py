@@ -14,6 +14,7 @@ from edgekit.system import storage
 from edgekit.system.errors import RefusedError
 
 _MARKER = "edgekit-work.json"
+_SAMPLE = "sample.json"
 _FORMAT_VERSION = 2
 
 
@@ -50,6 +51,16 @@ def locked(folder: Path, fingerprint: str, *, is_kept: bool = False) -> Iterator
         marker.write_bytes(record)
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")  # or it would join a project's calibration text
         yield
+
+
+def save_sample(folder: Path, project: Path, text: str) -> None:
+    """Keep a project's calibration text, or an edit to the project would cost a rerun all its work."""
+    save_json(folder / _SAMPLE, {str(project.resolve()): text})
+
+
+def saved_sample(folder: Path, project: Path) -> str | None:
+    samples: dict[str, str] = load_json(folder / _SAMPLE, {})
+    return samples.get(str(project.resolve()))
 
 
 def remove(folder: Path) -> None:

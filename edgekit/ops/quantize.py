@@ -7,6 +7,7 @@ from pathlib import Path
 from edgekit.model import reports
 from edgekit.model.header import read_header
 from edgekit.ops import profiles
+from edgekit.profiles.host import read_host
 from edgekit.quant import provenance, texts
 from edgekit.quant import quantize as quantizer
 from edgekit.quant.budget import Recipe as Recipe
@@ -23,6 +24,7 @@ from edgekit.quant.targets import DeviceTarget, Target, parse_size, parse_type
 from edgekit.quant.vocabulary.prune import Pruning
 from edgekit.quant.vocabulary.scripts import parse_scripts
 from edgekit.system import progress
+from edgekit.system.display import memory_size
 from edgekit.system.errors import RefusedError
 from edgekit.system.progress import OnProgress, Report
 
@@ -60,6 +62,9 @@ def quantize(
     """One file for each target. An interrupted run resumes."""
     with prepare(source, output, targets, options, on_event) as job:
         on_event(prepared := Prepared(job, forecast(job, options.cores)))
+        if prepared.forecast.memory_bytes > (free := read_host().free_bytes):
+            advice = "Close other programs, or lower --threads or --effort."
+            on_event(progress.Warning(f"Only {memory_size(free)} of memory is free, which may not suffice. {advice}"))
         try:
             return prepared, [] if options.dry_run else quantizer.quantize(job, on_event)
         except BaseException as error:

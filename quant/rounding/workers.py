@@ -68,7 +68,7 @@ class RoundingPool(AbstractContextManager["RoundingPool", None]):
                         self._report()
         except BrokenProcessPool:
             raise EdgekitError(
-                "A rounding process was killed, most likely for want of memory. Close other programs."
+                "A rounding process was killed, most likely for want of memory. Free some, or lower --threads."
             ) from None
 
     def _report(self) -> None:

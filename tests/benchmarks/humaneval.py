@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from contextlib import closing
 from pathlib import Path
 from threading import Event
 
@@ -33,15 +32,14 @@ def problems():
             return list(map(json.loads, gzip.decompress(wheel.read("human_eval/data/HumanEval.jsonl.gz")).splitlines()))
 
 
-def complete(engine, problem):
-    """The function's body, decoded greedily with no chat template."""
+def complete(engine, start, problem):
+    """The function's body, decoded greedily with no chat template. `start` is the text of the model's BOS, if any."""
     # Most tokenizers join a line break to the indentation after it, so the model must write both.
-    prompt, body = engine.call(Tokenize((problem["prompt"].rstrip(),))), ""
-    with closing(engine.stream(Generate(prompt, _LONGEST_BODY, Sampling(top_k=1)), Event())) as updates:
-        for update in updates:
-            body += update if isinstance(update, str) else ""
-            if _AFTER_BODY.search(body):
-                break
+    prompt, body, stop = engine.call(Tokenize((start + problem["prompt"].rstrip(),))), "", Event()
+    for update in engine.stream(Generate(prompt, _LONGEST_BODY, Sampling(top_k=1)), stop):
+        body += update if isinstance(update, str) else ""
+        if _AFTER_BODY.search(body):
+            stop.set()
     return _AFTER_BODY.split(body)[0]
 
 
@@ -63,10 +61,11 @@ def passes(problem, body):
 
 
 def solved(model, every):
-    """How many of every n-th problem the model solves, and of how many."""
+    """Whether the model solves each of every n-th problem, by the problem's id."""
     chosen = problems()[::every]
     assert passes(chosen[0], "\n" + chosen[0]["canonical_solution"])
     assert not passes(chosen[0], "\n    pass")
     with EngineProcess() as engine:
-        engine.call(Load(model, context=1024, threads=read_host().cores, ubatch=512))
-        return sum(passes(problem, complete(engine, problem)) for problem in chosen), len(chosen)
+        loaded = engine.call(Load(model, context=1024, threads=read_host().cores, ubatch=512))
+        start = loaded.bos_text if loaded.adds_bos else ""
+        return {problem["task_id"]: passes(problem, complete(engine, start, problem)) for problem in chosen}

@@ -2,20 +2,24 @@
 
 import argparse
 import json
+import random
 import re
 from dataclasses import asdict
+from importlib.metadata import distributions
 from pathlib import Path
 
 from edgekit.model.header import read_header
 from edgekit.profiles.host import read_host
 from edgekit.quant import quality, texts
 from edgekit.quant.convert import convert
+from edgekit.system import storage
 from tests import peer
 from tests.benchmarks import humaneval, quality_chart
 from tests.benchmarks.measuring import EDGEKIT, measure, row
 
 CORES = read_host().cores
 _WINDOWS = 10
+_PIECES, _PIECE = 12, 800  # characters
 
 
 class Results:
@@ -34,6 +38,7 @@ class Results:
 
 
 def make(base, kind, results):
+    """The types share a calibration, so only the first one's time includes it."""
     folder = base.parent
     ours, stock, imatrix = folder / f"edgekit {kind}.gguf", folder / f"llama.cpp {kind}.gguf", folder / "imatrix.gguf"
     options = ("--type", kind, "--save-imatrix", imatrix, "--work", folder / "calibration", "--force")
@@ -44,15 +49,27 @@ def make(base, kind, results):
     if kind == "Q8_0":  # edgekit would make the same file
         commands = {stock: lambda: (peer.tool("quantize"), base, stock, kind, CORES)}
     for file, command in commands.items():
-        if not file.exists():
+        if not file.exists() or results.lacking([file], "minutes"):  # an interrupted peer leaves part of a file
+            results.files.pop(file.stem, None)
             made = measure(*command())
             results.add(file, minutes=made.seconds / 60, memory=made.private_mib)
         results.add(file, size=file.stat().st_size / 1e6)
     return list(commands)
 
 
+def packages_text():
+    """Pieces of installed packages' READMEs and Python, drawn by lot so that no calibration suits them."""
+    lot, pieces = random.Random(0), []
+    for package in lot.sample(sorted(distributions(), key=lambda each: each.name), 40):
+        modules = sorted(file for file in package.files if file.suffix == ".py" and (file.size or 0) > 8 * _PIECE)
+        readme = package.metadata.get_payload() or ""
+        if modules and len(readme) > 4 * _PIECE and package.name != "edgekit":
+            pieces += [text[len(text) // 3 :][:_PIECE] for text in (readme, lot.choice(modules).read_text())]
+    return "\n\n".join(pieces[:_PIECES])
+
+
 def score(base, files, results, figure):
-    text = texts.outside() if figure == "outside" else texts.held_out()
+    text = {"outside": texts.outside, "packages": packages_text, "own": texts.held_out}[figure]()
     for file, found in zip(files, quality.measure(list(map(read_header, files)), read_header(base), text), strict=True):
         results.add(file, **{figure: found.kl_mean, f"{figure} in full": asdict(found)})
 
@@ -62,11 +79,12 @@ def second_opinion(base, files, results, figure):
     text, logits = base.with_name("other.txt"), base.with_name("base.logits")
     parts = [(peer.source() / name).read_text("utf-8")[:12_000] for name in ("docs/build.md", "conversion/base.py")]
     text.write_text("\n".join(parts), "utf-8")
-    options = ("-t", CORES, "-c", 512, "--chunks", _WINDOWS, "--kl-divergence-base", logits)
+    options = ("-t", CORES, "-c", 512, "--chunks", _WINDOWS, "--kl-divergence-base")
     if not logits.exists():
-        peer.run("perplexity", "-m", base, "-f", text, *options)
+        with storage.atomic_output(logits) as partial:
+            peer.run("perplexity", "-m", base, "-f", text, *options, partial)
     for file in files:
-        said = peer.run("perplexity", "-m", file, "--kl-divergence", *options)
+        said = peer.run("perplexity", "-m", file, "--kl-divergence", *options, logits)
         results.add(file, **{figure: float(re.search(r"Mean +KLD: +([\d.]+)", said)[1])})
 
 
@@ -85,20 +103,23 @@ def easy_tasks(_base, files, results, figure):
 
 def human_eval(_base, files, results, figure):
     for file in files:
-        results.add(file, **{figure: "{} of {}".format(*humaneval.solved(file, every=4))})
+        solved = humaneval.solved(file, every=4)
+        results.add(file, **{figure: f"{sum(solved.values())} of {len(solved)}", f"{figure} in full": solved})
 
 
 STEPS = {
     "outside": score,
+    "packages": score,
     "own": score,
     "perplexity": second_opinion,
     "speed": decode_speed,
-    "tasks": easy_tasks,
     "humaneval": human_eval,
+    "tasks": easy_tasks,
 }
 COLUMNS = {
     "size": "MB",
     "outside": "KL, outside text",
+    "packages": "KL, packages",
     "own": "KL, own text",
     "perplexity": "KL by llama-perplexity",
     "minutes": "Minutes",

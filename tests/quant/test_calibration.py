@@ -136,6 +136,12 @@ def test_chunks_hold_all_of_a_short_text_in_and_out_of_the_chat_template(llama_f
     assert cut.probe != cut.check
 
 
+def test_a_template_that_refuses_a_conversation_leaves_plain_text(llama_f16, study):
+    engine, text = study(llama_f16), texts.held_out()[:2000]
+    refusing = "{{ raise_exception('A system message must come first') }}"
+    assert chunks.cut(engine, refusing, text, "low", 4096) == chunks.cut(engine, "", text, "low", 4096)
+
+
 @pytest.mark.parametrize("effort", ["low", "medium"])
 def test_effort_sets_how_much_of_a_long_text_is_read_from_start_to_end(llama_f16, study, effort):
     (last,) = engine_tokens(llama_f16, ["z"])[0]

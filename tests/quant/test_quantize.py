@@ -17,6 +17,8 @@ from edgekit.engine.instrumented import InstrumentedEngine
 from edgekit.engine.protocol import RecordActivations, Tokenize
 from edgekit.model import reports as quality_reports
 from edgekit.model.header import read_header
+from edgekit.ops import quantize as operations
+from edgekit.profiles.host import Host
 from edgekit.profiles.library import named_profile
 from edgekit.quant import allocation, chunks, pipeline, texts, workfolder
 from edgekit.quant.convert import convert
@@ -26,6 +28,8 @@ from edgekit.quant.quantize import quantize
 from edgekit.quant.rounding.statistics import Statistics
 from edgekit.quant.sensitivity import SensitivityMeter
 from edgekit.quant.targets import TYPES, TypeTarget
+from edgekit.system import progress
+from edgekit.system.display import MIB
 from edgekit.system.errors import EdgekitError, RefusedError
 from tests.quant.oracle import engine_logits, relative_error
 from tests.standins import checkpoints
@@ -168,6 +172,28 @@ def test_a_later_run_reuses_the_calibration_in_a_kept_work_folder(llama_f16, tmp
     with pytest.raises(RefusedError, match="holds the calibration of another"):
         make(llama_f16, tmp_path / "other.gguf", "Q3_K_M", work=work, effort="low")
     assert sorted(work.iterdir()) == kept
+
+
+def test_an_edit_to_the_project_does_not_cost_the_calibration(llama_f16, repository, tmp_path, make):
+    settings, reports = {"calibration": repository, "work": tmp_path / "work", "fast": True}, []
+    make(llama_f16, repository / "first.gguf", "Q4_K_M", **settings)
+    (repository / "notes.md").write_text("Written in the meantime.\n" * 40)
+
+    make(llama_f16, repository / "later.gguf", "Q3_K_M", reports.append, **settings)
+
+    assert [report.done == report.total for report in reports if report.stage == "Calibrating"] == [True]
+
+
+def test_a_job_that_needs_more_memory_than_is_free_says_so_first(llama_f16, tmp_path, monkeypatch):
+    def warnings(free_bytes):
+        monkeypatch.setattr(operations, "read_host", lambda: Host(free_bytes, 2))
+        options, seen = QuantizeOptions(dry_run=True), []
+        operations.quantize(str(llama_f16), tmp_path / "q.gguf", [TypeTarget("IQ2_M")], options, seen.append)
+        return [event.text for event in seen if isinstance(event, progress.Warning)]
+
+    (warning,) = warnings(100 * MIB)
+    assert "Only 100 MiB of memory is free" in warning
+    assert warnings(100_000 * MIB) == []
 
 
 def test_a_work_folder_may_be_on_another_disk_and_hold_another_jobs_progress(llama_f16, tmp_path, make, monkeypatch):

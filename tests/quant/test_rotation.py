@@ -57,6 +57,16 @@ def test_rotation_spreads_outliers_and_every_way_out_warns(tmp_path, text, make)
     assert "nonsense" not in edgekit("inspect", plain.header.path).stdout
 
 
+def test_a_rotated_hybrid_is_rounded_as_well_as_a_plain_one(tmp_path, make):
+    checkpoints.save_qwen35(source := tmp_path / "checkpoint")
+    plain, rotated = (make(source, tmp_path / f"{on}.gguf", "Q3_K_M", score=True, rotate=on) for on in (False, True))
+    assert (
+        json.loads(rotated.header.metadata["edgekit.recipe"])["method"]
+        == json.loads(plain.header.metadata["edgekit.recipe"])["method"]
+    )
+    assert rotated.quality.kl_mean < 1.3 * plain.quality.kl_mean
+
+
 @pytest.mark.parametrize(
     ("options", "message"), [({"family": "Qwen2"}, "this is a qwen2"), ({"intermediate_size": 96}, "multiples of 64")]
 )
