@@ -125,9 +125,13 @@ def say_result(result: "QuantizeResult") -> None:
 
 
 def say_quality(report: "QualityReport") -> None:
+    from edgekit.ops.quantize import verdict
+
     _say_scores(report, "not used in calibration")
     if report.outside:
         _say_scores(report.outside, f"of {report.outside_text}")
+    say(f"Verdict: {verdict.in_words(report)}")
+    say(f"  For scale, {verdict.FOR_SCALE}\n  `edgekit eval` measures what this file solves.")
 
 
 def _say_scores(scores: "Quality", text: str) -> None:

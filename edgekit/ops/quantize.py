@@ -10,6 +10,7 @@ from edgekit.ops import profiles
 from edgekit.profiles.host import read_host
 from edgekit.quant import provenance, texts
 from edgekit.quant import quantize as quantizer
+from edgekit.quant import verdict as verdict
 from edgekit.quant.budget import Recipe as Recipe
 from edgekit.quant.convert import convert as convert
 from edgekit.quant.forecast import Forecast, forecast

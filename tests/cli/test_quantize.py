@@ -37,7 +37,9 @@ def test_quantize_ends_with_the_report_that_quality_gives(tmp_path):
 
     assert made["bytes"] == (tmp_path / "q.gguf").stat().st_size
     assert json.loads(edgekit(*scoring, "--json", cwd=tmp_path).stdout) == made["quality"]
-    assert f"{made['quality']['kl_mean']:.4f}" in edgekit(*scoring, cwd=tmp_path).stdout
+    said = edgekit(*scoring, cwd=tmp_path).stdout
+    assert f"{made['quality']['kl_mean']:.4f}" in said
+    assert said.splitlines()[-3].startswith("Verdict: ")
     assert "would flatter it" in edgekit(*scoring, "--text", "text", cwd=tmp_path).stderr
     facts = json.loads(edgekit("inspect", "q.gguf", "--json", cwd=tmp_path).stdout)
     assert (facts["tensors"], facts["source"], facts["licence"]) == (made["tensors"], "checkpoint", "unknown")
