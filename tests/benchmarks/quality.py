@@ -14,7 +14,7 @@ from edgekit.quant import quality, texts
 from edgekit.quant.convert import convert
 from edgekit.system import storage
 from tests import peer
-from tests.benchmarks import humaneval, quality_chart
+from tests.benchmarks import auto_round, humaneval, quality_chart
 from tests.benchmarks.measuring import EDGEKIT, measure, row
 
 CORES = read_host().cores
@@ -43,18 +43,26 @@ def make(base, kind, results):
     ours, stock, imatrix = folder / f"edgekit {kind}.gguf", folder / f"llama.cpp {kind}.gguf", folder / "imatrix.gguf"
     options = ("--type", kind, "--save-imatrix", imatrix, "--work", folder / "calibration", "--force")
     commands = {
-        ours: lambda: (*EDGEKIT, "quantize", base, "-o", ours, *options),
-        stock: lambda: (peer.tool("quantize"), "--imatrix", imatrix, base, stock, kind, CORES),
+        ours: lambda: measure(*EDGEKIT, "quantize", base, "-o", ours, *options),
+        stock: lambda: measure(peer.tool("quantize"), "--imatrix", imatrix, base, stock, kind, CORES),
     }
     if kind == "Q8_0":  # edgekit would make the same file
-        commands = {stock: lambda: (peer.tool("quantize"), base, stock, kind, CORES)}
-    for file, command in commands.items():
-        if not file.exists() or results.lacking([file], "minutes"):  # an interrupted peer leaves part of a file
-            results.files.pop(file.stem, None)
-            made = measure(*command())
-            results.add(file, minutes=made.seconds / 60, memory=made.private_mib)
-        results.add(file, size=file.stat().st_size / 1e6)
-    return list(commands)
+        commands = {stock: lambda: measure(peer.tool("quantize"), base, stock, kind, CORES)}
+    return [make_once(file, command, results) for file, command in commands.items()]
+
+
+def make_with_auto_round(program, checkpoint, folder, results):
+    file = folder / f"auto-round {auto_round.TYPE}.gguf"
+    return make_once(file, lambda: auto_round.quantize(program, checkpoint, file), results)
+
+
+def make_once(file, command, results):
+    if not file.exists() or results.lacking([file], "minutes"):  # an interrupted peer leaves part of a file
+        results.files.pop(file.stem, None)
+        made = command()
+        results.add(file, minutes=made.seconds / 60, memory=made.private_mib)
+    results.add(file, size=file.stat().st_size / 1e6)
+    return file
 
 
 def packages_text():
@@ -142,12 +150,15 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--types", nargs="+", default=["IQ2_M", "Q3_K_M", "Q8_0"])
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=list(STEPS))
+    parser.add_argument("--auto-round", type=Path, metavar="PROGRAM", help="also measure its smallest file")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     base, results = given.folder.absolute() / "base.gguf", Results(given.folder)
     if not base.exists():
         convert(given.model, base)
     files = [file for kind in given.types for file in make(base, kind, results)]
+    if given.auto_round:
+        files.append(make_with_auto_round(given.auto_round, given.model, base.parent, results))
     for step in given.steps:
         if lacking := results.lacking(files, step):
             STEPS[step](base, lacking, results, step)

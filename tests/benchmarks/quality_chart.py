@@ -12,8 +12,8 @@ def draw(files, path):
     by_tool = defaultdict(list)
     for name, figures in files.items():
         tool, kind = name.split(" ", 1)
-        if "outside" in figures and kind != "Q8_0":  # so close to 0 that it would squeeze the rest together
-            by_tool[tool].append((figures["size"], figures["outside"], kind))
+        if "packages" in figures and kind != "Q8_0":  # so close to 0 that it would squeeze the rest together
+            by_tool[tool].append((figures["size"], figures["packages"], kind))
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
     for tool, points in sorted(by_tool.items()):
@@ -21,7 +21,7 @@ def draw(files, path):
         axes.plot(sizes, divergences, "o-", label=tool)
         for size, divergence, kind in points:
             axes.annotate(kind, (size, divergence), (6, 4), textcoords="offset points", fontsize=8)
-    axes.set(xlabel="File size, MB", ylabel="KL divergence on outside text", ylim=(0, None))
+    axes.set(xlabel="File size, MB", ylabel="KL divergence from F16", ylim=(0, None))
     axes.margins(x=0.12)
     axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
     axes.legend()
