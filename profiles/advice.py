@@ -6,6 +6,7 @@ from math import ceil
 
 from edgekit.model.catalog import Entry
 from edgekit.model.estimated_shape import published_shape
+from edgekit.profiles import growth
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import generic_profiles
 from edgekit.profiles.plan import Plan
@@ -28,7 +29,8 @@ def runners_up(plan: Plan) -> list[Plan]:
     if not overrides.context and layout.context < longest:
         if not overrides.ubatch and layout.ubatch > SMALL_UBATCH:
             changes.append(replace(overrides, ubatch=SMALL_UBATCH, gpu_layers=layout.gpu_layers))
-        changes.append(replace(overrides, context=min(longest, 2 * layout.context)))
+        if growth.steps(plan) == [plan]:
+            changes.append(replace(overrides, context=min(longest, 2 * layout.context)))
     if overrides.gpu_layers is None and plan.profile.gpu and not plan.fully_offloaded:
         changes.append(replace(overrides, gpu_layers=plan.shape.offloadable_layers))
 

@@ -17,7 +17,7 @@ USEFUL_CONTEXT = 16_384  # layers leave the GPU to make room for this much
 MIN_AGENT_CONTEXT = 4_096  # the tool descriptions, one file and a reply
 GPU_UBATCH = 512
 SMALL_UBATCH = 128  # on a CPU larger ones gain little, and make cancelling slower
-_CONTEXT_STEP = 1_024
+CONTEXT_STEP = 1_024
 _ENGINE_CONTEXT_PADDING = 256
 _QUANTIZED_BLOCK = 32
 _SHRINK = 0.2  # of what a plan took, after it failed to load
@@ -28,7 +28,7 @@ def plan_shape(shape: ModelShape, profile: Profile, overrides: Overrides, record
     _check_overrides(shape, profile, overrides)
     wanted = overrides.context or shape.longest_context
     wanted += -wanted % _ENGINE_CONTEXT_PADDING
-    contexts = [wanted] if overrides.context else [*range(MIN_AGENT_CONTEXT, wanted, _CONTEXT_STEP), wanted]
+    contexts = [wanted] if overrides.context else [*range(MIN_AGENT_CONTEXT, wanted, CONTEXT_STEP), wanted]
     useful = wanted if overrides.context else min(wanted, USEFUL_CONTEXT)
 
     def with_context(layout: Layout, context: int) -> Plan:

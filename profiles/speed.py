@@ -1,9 +1,10 @@
-"""Predict speeds at the start of a conversation. docs/hardware.md gives the runs that the constants come from."""
+"""Predict speeds. docs/hardware.md gives the runs that the constants come from."""
 
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from edgekit.model.shape import ModelShape
-from edgekit.profiles.memory import split_layers
+from edgekit.profiles.layout import Layout
+from edgekit.profiles.memory import cache_bytes, split_layers
 from edgekit.profiles.profile import Gpu, Profile
 
 Range = tuple[float, float]  # tokens a second: (low, high)
@@ -23,8 +24,13 @@ _PUBLISHED_MODEL_WEIGHTS = 6.48e9  # in Llama-2-7B's layers
 _SHARE_OF_PUBLISHED_PREFILL = (0.5, 1.15)
 
 
-def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: int) -> Range:
-    """Predict decode speed. A token reads every weight once, bound by memory bandwidth or by dequantizing."""
+def decode_range(
+    shape: ModelShape, gpu_layers: int, profile: Profile, threads: int, filled: Layout | None = None
+) -> Range:
+    """Predict decode speed. A token reads every weight once, bound by memory bandwidth or by dequantizing.
+
+    With `filled`, it also reads a cache as large as that layout's.
+    """
     device_layers, host_layers = split_layers(shape, gpu_layers)
     on_device = shape.loops * sum(layer.weight_bytes for layer in device_layers)
     on_host = shape.loops * sum(layer.weight_bytes for layer in host_layers)
@@ -34,11 +40,17 @@ def decode_range(shape: ModelShape, gpu_layers: int, profile: Profile, threads: 
         on_host += shape.output_bytes
     core_seconds = sum(count / _core_rate(name) for name, count in shape.computed_weights.items())
     host_seconds = core_seconds * on_host / (on_device + on_host) / min(threads, profile.threads)
+    device_cache, host_cache = (
+        cache_bytes(layers, filled.context, filled.kv_type) if filled else 0 for layers in (device_layers, host_layers)
+    )
 
     def tokens_per_second(bandwidth_share: float, core_share: float, layer_seconds: float) -> float:
         seconds = max(on_host / (bandwidth_share * profile.host_bandwidth * 1e9), host_seconds / core_share)
+        seconds += host_cache / (bandwidth_share * profile.host_bandwidth * 1e9)
         if gpu := profile.gpu:
-            reading = on_device * _codebook_slowdown(shape, gpu) / (bandwidth_share * gpu.bandwidth * 1e9)
+            reading = (on_device * _codebook_slowdown(shape, gpu) + device_cache) / (
+                bandwidth_share * gpu.bandwidth * 1e9
+            )
             seconds += max(reading, len(device_layers) * layer_seconds)
         return 1 / seconds
 

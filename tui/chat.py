@@ -181,7 +181,7 @@ class ChatScreen(Screen[None]):
         counted_apart = known if self.last_strategy in ("guided", "answer") else None
         tokens = (counted_apart or session.history).context_tokens
         environment = session.environment
-        context = session.plan.layout.context if session.plan else session.backend.context
+        context = session.models.steps[-1].layout.context if session.plan else session.backend.context
         source = session.models.source
         facts = Status(header.name, header.file_type, session.plan, environment.sandbox.name, context, tokens, speed)
         facts = facts if isinstance(source, Path) else replace(facts, server=source.host)

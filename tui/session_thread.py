@@ -36,6 +36,7 @@ class SessionThread:
         self._closing = False
         self.on_event: OnEvent = unreported
         self._jobs: SimpleQueue[tuple[Callable[[], Any], futures.Future[Any]]] = SimpleQueue()
+        self._has_job = threading.Event()
         # A daemon, unlike an executor's threads: a stalled download must not keep edgekit from quitting.
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -127,10 +128,15 @@ class SessionThread:
         future: futures.Future[Result] = futures.Future()
         # Textual finds the app through context variables, also in callbacks that the job schedules.
         self._jobs.put((partial(copy_context().run, job), future))
+        self._has_job.set()
         return future
 
     def _serve(self) -> None:
         while True:
+            self._has_job.clear()
+            if self.session and self._jobs.empty() and not self._closing:
+                with suppress(Exception):  # the thread must live; the next job meets the same fault, and reports it
+                    self.session.read_ahead(self._has_job)
             job, future = self._jobs.get()
             if future.set_running_or_notify_cancel():
                 try:

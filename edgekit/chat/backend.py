@@ -1,12 +1,12 @@
 """What the agent needs of a model: messages and tools go in; reasoning, text, calls and usage come out."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import date
 from threading import Event
 from typing import Any, Literal, Protocol
 
-from edgekit.chat.messages import AssistantMessage, Delta, Message
+from edgekit.chat.messages import AssistantMessage, Delta, Message, Prefill
 from edgekit.chat.tools import CallError, Tools
 from edgekit.model.catalog import Sampling
 from edgekit.system.errors import RefusedError
@@ -110,6 +110,9 @@ class Backend(Protocol):
 
     def complete(self, request: Request, stop: Event) -> Generator[Delta, None, Completion]:
         """Stream one reply. Raises `ContextFullError` if the prompt leaves no room for one."""
+
+    def prefill(self, request: Request, stop: Event) -> Iterator[Prefill]:
+        """Read the request's system message and tools ahead of its first task. The next usage includes this."""
 
     def restore(self, request: Request, tokens: Tokens) -> None:
         """Use tokens from earlier completions as the request's messages, unless their encoding differs."""

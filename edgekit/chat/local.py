@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from edgekit.chat.backend import Completion, ContextFullError, Request, Tokens, Usage
-from edgekit.chat.messages import AssistantMessage, Delta, Prefill, SystemMessage, Text
+from edgekit.chat.messages import AssistantMessage, Delta, Prefill, SystemMessage, Text, UserMessage
 from edgekit.chat.prompt_cache import PromptCache, TokenTranscript, digest
 from edgekit.chat.reply import ReplyParser
 from edgekit.chat.style import tool_style
@@ -18,6 +18,7 @@ from edgekit.engine.protocol import Generate, Generation, SharedPrefix, StateFil
 from edgekit.engine.reasoning import THINK_TAGS, ReasoningTracker
 from edgekit.engine.state_pool import UnsavedTokens
 from edgekit.model import catalog
+from edgekit.model.catalog import Sampling
 from edgekit.model.header import PRUNED_VOCABULARY, Header
 from edgekit.system.errors import RefusedError
 
@@ -65,6 +66,7 @@ class LocalBackend:
         self.max_reply_tokens = min(self._defaults.reply_tokens, self.context // 4)
         self._caches: dict[str, tuple[object, PromptCache]] = {}  # by cache key, each with the inputs that built it
         self._unsaved = UnsavedTokens()  # of the main conversation
+        self._prefilled, self._usage_ahead = "", Usage()  # the encoding whose system prompt was read ahead
 
     @cached_property
     def _source_with_tools(self) -> str:
@@ -133,9 +135,26 @@ class LocalBackend:
         self._save_state_if_due(request, generation, len(transcript.tokens))
         yield from parser.flush()
         sampled = Tokens(generation.tokens, reasoning.is_open, cache.encoding)
-        return Completion(
-            message, generation.finish, error, usage_of(generation), len(transcript.tokens), prompt, sampled
+        usage, self._usage_ahead = self._usage_ahead + usage_of(generation), Usage()
+        return Completion(message, generation.finish, error, usage, len(transcript.tokens), prompt, sampled)
+
+    def prefill(self, request: Request, stop: Event) -> Iterator[Prefill]:
+        cache = self.cache_for(request)
+        if self._prefilled == cache.encoding or not 0 < cache.system_tokens < self.context - 1:
+            return
+        prefix = self._shared_prefix(cache)
+        # One token past the system prompt, since a state is restored only if some token follows it.
+        tokens = cache.encode([request.messages[0], UserMessage("-")]).tokens[: cache.system_tokens + 1]
+        states = (prefix.file.path,) if prefix else ()
+        ahead = Generate(
+            tokens, 0, Sampling(), saved_states=states, shared_prefix=prefix, checkpoint_at=cache.system_tokens
         )
+        for update in self.generate(ahead, stop):
+            if isinstance(update, Generation):
+                self._usage_ahead += usage_of(update)
+                self._prefilled = "" if update.finish == "cancelled" else cache.encoding
+            elif not isinstance(update, str):
+                yield Prefill(int(update.done), int(update.total))
 
     def restore(self, request: Request, tokens: Tokens) -> None:
         cache = self.cache_for(request)
@@ -201,12 +220,8 @@ class LocalBackend:
         sampling = settings.sampling or self._defaults.sampling
         limit = min(self.max_reply_tokens, self.context - length, request.max_tokens or self.context)
         budget = limit // 2 if settings.thinking_budget is None else min(settings.thinking_budget, limit * 3 // 4)
-        prefix, states = None, []
-        if store:
-            name = digest(cache.encoding, self.engine.path.resolve(), self.engine.plan.layout.kv_type)
-            file = StateFile(store.system_prompts / f"{name}.state", store.max_bytes)
-            prefix = SharedPrefix(cache.system_tokens, file)
-            states = [None if request.cache_key else store.conversation, file.path]
+        prefix = self._shared_prefix(cache)
+        states = [None if request.cache_key else store.conversation, prefix.file.path] if store and prefix else []
         return Generate(
             transcript.tokens[:],
             limit,
@@ -226,6 +241,12 @@ class LocalBackend:
             shared_prefix=prefix,
             checkpoint_at=transcript.before_last or cache.system_tokens if request.may_be_edited else None,
         )
+
+    def _shared_prefix(self, cache: PromptCache) -> SharedPrefix | None:
+        if not (store := self._store):
+            return None
+        name = digest(cache.encoding, self.engine.path.resolve(), self.engine.plan.layout.kv_type)
+        return SharedPrefix(cache.system_tokens, StateFile(store.system_prompts / f"{name}.state", store.max_bytes))
 
     def _end_tokens(self, template: ChatTemplate) -> tuple[int, ...]:
         names = {*self._defaults.end_tokens, *template.end_of_turn} & set(self.engine.loaded.special_tokens)

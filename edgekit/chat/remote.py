@@ -17,6 +17,7 @@ from edgekit.chat.messages import (
     CallDraft,
     Delta,
     Message,
+    Prefill,
     Reasoning,
     SystemMessage,
     Text,
@@ -81,6 +82,9 @@ class RemoteBackend:
         first_at = first_at or perf_counter()
         usage = Usage(prompt - cached, generated, first_at - started, generated, perf_counter() - first_at)
         return Completion(message, finish, error, usage, prompt + generated)
+
+    def prefill(self, request: Request, stop: Event) -> Iterator[Prefill]:
+        return iter(())
 
     def restore(self, request: Request, tokens: Tokens) -> None:
         """The cache is the server's."""

@@ -126,7 +126,8 @@ def run(
         agent.check_message(task or "")
     path, chosen = _resolve(model, base_url, explorer_model, repo, no_test, chosen)
     with Reporter() as reporter:
-        session = agent.open_session(path or models.find(None), chosen, reporter)
+        path = path or models.find(None)
+        session = agent.open_session(path, chosen, reporter, loader=agent.served_loader(path, chosen))
     with ExitStack() as ending, session, stop_on_interrupt() as stop:
         ending.callback(_say_what_is_left, session, "edgekit run")
         transcript = TranscriptPrinter(session.models.summary)

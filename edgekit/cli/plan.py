@@ -1,7 +1,8 @@
 """The command that fits a model to a device."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -82,10 +83,12 @@ def _say_plan(planned: "PlannedModel") -> None:
         "Threads": chosen.threads,
     }
     if chosen.fits:
-        fields["Decode"] = f"{_speed(chosen)} tokens/s ({chosen.decode_source})"
+        fields["Decode"] = f"{_speed(chosen.decode_tps)} tokens/s ({chosen.decode_source})"
     say_fields(fields)
     _say_memory(chosen)
     say("\n" + "\n".join([*chosen.reasons, *planned.would_fit]))
+    if len(planned.steps) > 1:
+        _say_steps(planned.steps)
     if planned.runners_up:
         _say_runners_up(planned.runners_up)
     if (entry := file.entry) and (recommended := planned.recommended_type):
@@ -96,17 +99,27 @@ def _say_plan(planned: "PlannedModel") -> None:
             say(f"Recommended here: {recommended}, {size}. Get it with `edgekit pull {entry.name}:{recommended}`.")
 
 
+def _say_steps(steps: list[dict[str, Any]]) -> None:
+    rows = [
+        [f"{step['context']:,}", str(step["gpu_layers"]), str(step["ubatch"]), _speed(step["decode_tps"])]
+        for step in steps
+    ]
+    say("\nA conversation starts on the first of these, and moves on as it grows:")
+    say_table(["up to tokens", "GPU layers", "micro-batch", "tokens/s at its start"], rows, left=())
+
+
 def _say_runners_up(others: "list[Plan]") -> None:
     rows = []
     for other in others:
         layout = other.layout
-        rows.append([str(layout.context), str(layout.gpu_layers), layout.kv_type, str(layout.ubatch), _speed(other)])
+        values = layout.context, layout.gpu_layers, layout.kv_type, layout.ubatch
+        rows.append([*map(str, values), _speed(other.decode_tps)])
     say("\nRunners-up; get one with the options that head the columns:")
     say_table(["--ctx", "--gpu-layers", "--kv-type", "--ubatch", "tokens/s"], rows, left=())
 
 
-def _speed(chosen: "Plan") -> str:
-    return " to ".join(f"{speed:,.0f}" if chosen.decode_tps[0] >= 10 else f"{speed:.1f}" for speed in chosen.decode_tps)
+def _speed(tps: Sequence[float]) -> str:
+    return " to ".join(f"{speed:,.0f}" if tps[0] >= 10 else f"{speed:.1f}" for speed in tps)
 
 
 def _say_memory(chosen: "Plan") -> None:

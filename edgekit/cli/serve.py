@@ -1,7 +1,7 @@
 """`edgekit serve`, and the settings that point each client at it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import click
 
@@ -32,10 +32,11 @@ def serve(
     access, path = Access(host, api_key, allow_host), models.find(model)
     with listen(access, port) as listener, Reporter() as reporter, serve.load(path, chosen, reporter) as serving:
         reporter.end_bars()
-        say(f"Serving {serving.name} at {url_of(listener)} ({serving.engine.plan.summary}).")
+        say(f"Serving {serving.name} at {url_of(listener)} ({serving.summary}).")
         key = "YOUR_KEY" if api_key else "none"
         say("\n".join(client_settings(url_of(listener), serving.name, serving.model.context, key)))
-        with suppress(KeyboardInterrupt):
+        offer = nullcontext() if api_key else serve.announce(serving, url_of(listener), chosen)
+        with suppress(KeyboardInterrupt), offer:
             Server(serving, access, reporter).run(listener)
 
 

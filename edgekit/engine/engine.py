@@ -1,6 +1,6 @@
 """A model loaded from a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
@@ -45,6 +45,11 @@ class Engine(AbstractContextManager["Engine", None]):
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def steps(self) -> list[Plan]:
+        """The plans that it moves through as a conversation grows."""
+        return [self.plan]
+
     def take_notices(self) -> tuple[str, ...]:
         """Those that the user has not been told yet."""
         notices, self.notices = self.notices, ()
@@ -60,7 +65,7 @@ class Engine(AbstractContextManager["Engine", None]):
         """Save the context's state. False if there is no room, or the process has crashed or is in mid-request."""
         return self._process.alive and not self._process.busy and self._process.call(SaveState(file))
 
-    def generate(self, request: Generate, stop: Event) -> Iterator[Update | Generation]:
+    def generate(self, request: Generate, stop: Event) -> Generator[Update | Generation, None, None]:
         """If the GPU runs out of memory before any text, the request is repeated with less on it."""
         while True:
             has_text = False

@@ -95,6 +95,7 @@ class SaveState(EngineRequest[bool]):
     """Save the context's state. The answer is False if there is no room."""
 
     file: StateFile
+    for_prompt: Sequence[int] = ()  # first drop what this prompt could not use
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class SharedPrefix:
 @dataclass(frozen=True)
 class Generate(EngineRequest[Generation]):
     prompt: Sequence[int]  # the whole transcript; only what the cache lacks is evaluated
-    max_tokens: int
+    max_tokens: int  # 0 only fills the cache
     sampling: Sampling
     seed: int | None = None
     grammar: str | None = None  # for what follows the reasoning
@@ -124,6 +125,7 @@ class Generate(EngineRequest[Generation]):
     saved_states: tuple[Path, ...] = ()  # tried in order; each is used if it shortens the prefill
     shared_prefix: SharedPrefix | None = None
     checkpoint_at: int | None = None  # where the next prompt may well depart from this one
+    resumed: int = 0  # how many of the prompt's last tokens are the reply so far
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from edgekit.agent.tools.output import truncate_middle
 from edgekit.chat.call_attempts import answer_part
 from edgekit.engine.crash import EngineError as EngineError
 from edgekit.ops import changes
+from edgekit.session import served
 from edgekit.session.models import Loader as Loader
 from edgekit.session.models import ModelSource
 from edgekit.session.options import SessionOptions
@@ -39,6 +40,11 @@ def open_session(
 ) -> Session:
     """Plan and load the model, and copy the project into a sandbox. The caller closes the session."""
     return Session(model, options, on_event, can_ask=can_ask, loader=loader)
+
+
+def served_loader(model: ModelSource, options: SessionOptions) -> Loader | None:
+    """A loader that uses a running `edgekit serve`, if one holds this model."""
+    return served.loader_for(model, options)
 
 
 def run_task(

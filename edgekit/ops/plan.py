@@ -7,7 +7,7 @@ from typing import Any
 from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.model.catalog import Sampling
 from edgekit.model.resolved import NotDownloaded, ResolvedModel
-from edgekit.profiles import advice, emit, measurements
+from edgekit.profiles import advice, emit, growth, measurements
 from edgekit.profiles.confirm import confirm
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.model_file import ModelFile, choose_file
@@ -28,6 +28,11 @@ class PlannedModel:
         return advice.runners_up(self.plan)
 
     @cached_property
+    def steps(self) -> list[dict[str, Any]]:
+        """What a conversation moves through as it grows, fastest first."""
+        return growth.as_json(growth.steps(self.plan)) if self.plan.fits else []
+
+    @cached_property
     def would_fit(self) -> list[str]:
         """What to change, if the plan does not fit."""
         return [] if self.plan.fits else list(advice.what_would_fit(self.plan))
@@ -44,6 +49,7 @@ class PlannedModel:
             "downloaded": self.file.path is not None,
             "recommended_type": self.recommended_type,
             "runners_up": [other.as_json() for other in self.runners_up],
+            "steps": self.steps,
             "would_fit": self.would_fit,
         }
 

@@ -15,6 +15,7 @@ from edgekit.agent.questions import check_message as check_message
 from edgekit.agent.tools.tree import FileTree
 from edgekit.chat.backend import GenerationSettings
 from edgekit.model import catalog
+from edgekit.session import served
 from edgekit.session.models import LoadedModels, LocalLoader, ModelSource, describe_model, load_models, plan_models
 from edgekit.session.options import SessionOptions
 from edgekit.session.store import quota
@@ -69,7 +70,7 @@ def _project_tree(repository: Path) -> FileTree:
 
 
 def _load(model: ModelSource, options: SessionOptions, on_report: OnReport) -> LoadedModels:
-    header, loader = describe_model(model), LocalLoader()
+    header, loader = describe_model(model), served.loader_for(model, options) or LocalLoader()
     quota.trim()
     plans = plan_models(loader, header, None, options.overrides, options.reserve)
     return load_models(loader, plans, options, None, on_report)

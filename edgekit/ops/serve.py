@@ -1,7 +1,7 @@
 """Load a model for a server's clients."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,11 @@ from edgekit.chat.serving.model import ServedModel
 from edgekit.chat.tool_schemas import from_client as from_client
 from edgekit.chat.tools import ToolSchema as ToolSchema
 from edgekit.engine.engine import Engine
+from edgekit.engine.growing import start_engine
 from edgekit.engine.state_pool import StatePool
 from edgekit.model import catalog
+from edgekit.profiles import growth
+from edgekit.session import served
 from edgekit.session.models import LocalLoader, read_chat_model
 from edgekit.session.options import SessionOptions
 from edgekit.session.store import quota
@@ -27,6 +30,10 @@ class Serving:
     model: ServedModel
     engine: Engine
 
+    @property
+    def summary(self) -> str:
+        return growth.summary(self.engine.steps)
+
 
 @contextmanager
 def load(path: Path, options: SessionOptions, on_report: OnReport) -> Iterator[Serving]:
@@ -38,7 +45,7 @@ def load(path: Path, options: SessionOptions, on_report: OnReport) -> Iterator[S
     defaults, store = catalog.defaults_for(header), quota.state_store()
     settings = options.settings(path, defaults, None)
     with (
-        Engine(path, plan, on_report) as engine,
+        start_engine(path, plan, store.system_prompts, store.max_bytes, on_report) as engine,
         closing(StatePool(engine, store.system_prompts, store.max_bytes, quota.trim)) as pool,
     ):
         backend = LocalBackend(engine, header, store, speculate=options.speculate, generate=pool.generate)
@@ -46,3 +53,9 @@ def load(path: Path, options: SessionOptions, on_report: OnReport) -> Iterator[S
             on_report(progress.Warning(warning))
         generation = GenerationSettings(settings.thinking, settings.thinking_budget, seed=options.seed)
         yield Serving(path.name.removesuffix(".gguf"), ServedModel(backend, generation, defaults.sampling), engine)
+
+
+def announce(serving: Serving, url: str, options: SessionOptions) -> AbstractContextManager[None]:
+    """While this is open, `run`, `ask` and `explore` use the server in place of a second copy of its model."""
+    engine = serving.engine
+    return served.announce(url, engine.path, options, growth.plan_json(engine.plan, engine.steps))

@@ -1,7 +1,7 @@
 """A session's main conversation: its system prompt, its tools and its history."""
 
 import threading
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 
@@ -80,6 +80,11 @@ class MainConversation:
         self.history.add_task(attached.text, only_answer=only_answer)
         self._show_files(attached, self.history)
         return attached
+
+    def read_ahead(self, stop: threading.Event) -> Iterator[Event]:
+        """Have the model read the system prompt while something else holds the task up."""
+        if not self.history.context_tokens:
+            yield from self._models.backend.prefill(self.history.opening, stop)
 
     def add_remark(self, text: str, history: History) -> MessageWithFiles:
         """`history` is a try's own, where it has one."""

@@ -40,6 +40,10 @@ class FirstRun:
         self._last: Finished | None = None
         self._is_too_slow = False  # it timed out or the user stopped it, so no later task waits for it again
 
+    @property
+    def is_running(self) -> bool:
+        return bool(self._running and not self._running.done())
+
     def outcome(self, command: str | None) -> records.TestedBefore | None:
         """For the baseline as it now is."""
         last = self._journal.latest(records.TestedBefore)

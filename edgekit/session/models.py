@@ -10,10 +10,12 @@ from edgekit.agent.explorer import explorer
 from edgekit.chat.backend import Backend
 from edgekit.chat.local import LocalBackend
 from edgekit.engine.engine import Engine
+from edgekit.engine.growing import start_engine
 from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.model import catalog
 from edgekit.model.header import Header, read_header
 from edgekit.model.remote import RemoteModel
+from edgekit.profiles import growth
 from edgekit.profiles.confirm import plan_here, plan_pair
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
@@ -56,11 +58,17 @@ class LoadedModels:
     explorer: Backend  # the same one, unless another model explores
     close: Callable[[], None] = lambda: None
     engines: tuple[Engine, ...] = ()  # the main one first
+    served_plan: dict[str, Any] | None = None  # with its URL, if `edgekit serve` runs the model here
 
     @property
     def plan(self) -> Plan | None:
-        """The one in use, which shrinks if memory runs out."""
+        """The one in use, which changes as the conversation grows, or if memory runs out."""
         return self.engines[0].plan if self.engines else self.plans.plan
+
+    @property
+    def steps(self) -> list[Plan]:
+        """The plans that the conversation moves through. A server has none."""
+        return self.engines[0].steps if self.engines else [*filter(None, [self.plan])]
 
     @property
     def source(self) -> ModelSource:
@@ -73,13 +81,15 @@ class LoadedModels:
         source = self.source
         if isinstance(source, RemoteModel):
             return f"on the server at {source.url}, context {self.backend.context:,}"
-        return self.plan.summary if self.plan else ""
+        if self.served_plan:
+            return f"in `edgekit serve` at {self.served_plan['base_url']}, context {self.backend.context:,}"
+        return growth.summary(self.steps) if self.steps else ""
 
     def plan_json(self) -> dict[str, Any]:
         source = self.source
         if isinstance(source, RemoteModel):
             return {"base_url": source.url, "context": self.backend.context}
-        return self.plan.as_json() if self.plan else {}
+        return self.served_plan or (growth.plan_json(self.plan, self.steps) if self.plan else {})
 
     def take_notices(self) -> list[str]:
         return [notice for engine in self.engines for notice in engine.take_notices()]
@@ -125,14 +135,16 @@ class LocalLoader:
         with ExitStack() as engines:
 
             def start(header: Header, plan: Plan, state: Path | None) -> LocalBackend:
-                engine = engines.enter_context(Engine(header.path, plan, on_report))
-                return LocalBackend(engine, header, quota.state_store(state), speculate=options.speculate)
+                store = quota.state_store(state)
+                engine = start_engine(header.path, plan, store.system_prompts, store.max_bytes, on_report)
+                return LocalBackend(engines.enter_context(engine), header, store, speculate=options.speculate)
 
             main = searcher = start(plans.header, plans.plan, state)
             if plans.explorer_header and plans.explorer_plan:
                 searcher = start(plans.explorer_header, plans.explorer_plan, None)
             in_use = tuple(dict.fromkeys((main.engine, searcher.engine)))
-            models = LoadedModels(replace(plans, plan=main.engine.plan), main, searcher, engines=in_use)
+            loaded = main.engine.plan if len(main.engine.steps) == 1 else plans.plan
+            models = LoadedModels(replace(plans, plan=loaded), main, searcher, engines=in_use)
             warnings = [*plans.plan.warnings, *plans.plan.notes, *models.take_notices(), *main.warnings]
             if searcher is not main:
                 warnings += searcher.warnings

@@ -37,6 +37,8 @@ def run(task: TaskContext, mode: Mode, *, is_pending: bool) -> Iterator[Event]:
 def _work(task: TaskContext, mode: Mode, is_pending: bool) -> Generator[Event, None, Reason]:
     tests = task.tests
     reason: Reason = "finished"
+    if mode == "tools" and is_pending and task.environment.first_run.is_running:
+        yield from task.conversation.read_ahead(task.stop)
     if mode != "answer":
         yield from task.environment.finish_first_run(task.stop)
     if not is_pending:

@@ -1,6 +1,7 @@
 """A session: loaded models, an environment and a conversation, opened and closed together."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -157,6 +158,11 @@ class Session:
             if isinstance(event, events.Changes):
                 self._is_working = False
             yield event
+
+    def read_ahead(self, stop: threading.Event) -> None:
+        """Read the system prompt while the user types the first message."""
+        if self.strategy == "tools" and not self.history.tasks():
+            deque(self.conversation.read_ahead(stop), maxlen=0)
 
     def configure(self, options: SessionOptions) -> None:
         """Take on a new `thinking`, `test`, `strategy`, `tries` or `confirm`. None of them needs a reload."""

@@ -15,17 +15,8 @@ from edgekit.engine.speculative.drafter import Region
 from edgekit.engine.speculative.lookup import LookupDrafter, NgramIndex
 from edgekit.engine.speculative.markup import MarkupDrafter
 from edgekit.model.catalog import Sampling
-from edgekit.quant.convert import convert
-from tests.standins.checkpoints import save_qwen35
 from tests.standins.scripted import reckless_engines
 from tests.support import PROJECT
-
-
-@pytest.fixture(scope="module")
-def random_hybrid(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hybrid")
-    save_qwen35(folder / "checkpoint")
-    return convert(str(folder / "checkpoint"), folder / "f32.gguf", file_type="F32").header.path
 
 
 def start(path):

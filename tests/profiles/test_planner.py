@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from edgekit.model import catalog
 from edgekit.model.estimated_shape import published_shape
 from edgekit.model.shape import Layer, ModelShape
+from edgekit.profiles import growth
 from edgekit.profiles.advice import recommended_type, runners_up, what_would_fit
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import builtin_profiles, named_profile
@@ -214,3 +216,43 @@ def test_a_model_that_cannot_fit_says_by_how_much(twin_shapes):
 def test_impossible_pins_are_refused(twin_shapes, overrides, cause):
     with pytest.raises(RefusedError, match=cause):
         plan_shape(twin_shapes["frognano"], named_profile("cpu-8gb"), overrides)
+
+
+@given(shapes, profiles, st.sampled_from([None, 2048]))
+def test_each_step_fits_and_trades_speed_for_context(shape, profile, below_longest):
+    context = max(256, shape.trained_context - below_longest) if below_longest else None
+    plan = plan_shape(shape, profile, Overrides(context))
+    steps = growth.steps(plan)
+    assert steps[-1 if context else 0] is plan
+    assert steps[-1].layout.context <= shape.trained_context
+    for before, step in pairwise(steps):
+        assert (before.fits, step.fits, step.layout.kv_type) == (True, True, before.layout.kv_type)
+        assert before.layout.context < step.layout.context
+        assert before.layout.gpu_layers >= step.layout.gpu_layers
+
+
+@pytest.mark.parametrize("context", [None, 131_072])
+def test_frognano_starts_at_full_speed_on_4_gb_and_reaches_its_whole_context(context):
+    steps = growth.steps(plan_shape(published_shape(FROGNANO, "IQ2_M"), named_profile("gpu-4gb"), Overrides(context)))
+    assert (steps[0].fully_offloaded, steps[0].layout.context > 80_000, steps[-1].layout.context) == (
+        True,
+        True,
+        131_072,
+    )
+    lows = [low for low, _ in growth.decode_ranges(steps)]
+    assert lows == sorted(set(lows), reverse=True)
+    assert lows[-1] < steps[-1].predicted_decode[0]  # which is for an empty cache
+
+
+@pytest.mark.parametrize(
+    ("device", "overrides"),
+    [
+        ("gpu-4gb", Overrides(context=32_768)),
+        ("gpu-4gb", Overrides(gpu_layers=33)),
+        ("apple-8gb", Overrides()),
+        ("cpu-8gb", Overrides()),
+    ],
+)
+def test_a_plan_stays_where_there_is_nothing_to_trade_or_the_user_fixed_it(device, overrides):
+    plan = plan_shape(published_shape(FROGNANO, "IQ2_M"), named_profile(device), overrides)
+    assert growth.steps(plan) == [plan]

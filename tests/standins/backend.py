@@ -60,6 +60,9 @@ class ScriptedBackend:
         usage = Usage(self.count(_text(request.messages[-1])), self.count(said), 1, self.count(said), 1)
         return Completion(message, finish, error, usage, prompt + self.count(said))
 
+    def prefill(self, request, stop):
+        return iter(())
+
     def restore(self, request, tokens):
         pass
 

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ from edgekit.tui.hardware import HardwareScreen
 from edgekit.tui.review import ReviewScreen
 from edgekit.tui.welcome import WelcomeScreen
 from tests.inprocess import hub_cache  # noqa: F401 (fixture)
-from tests.server.support import running
+from tests.server.support import running, wait_for
 from tests.standins.parrot import turn
 from tests.support import write_small_gguf
 from tests.tui.support import READY, WRITE
@@ -85,3 +86,8 @@ async def test_a_server_is_named_on_screen_until_a_local_model_takes_over(start,
             await user.send(f"/model {writing_parrot}")
             await user.sees("The conversation goes on", "offline")
             assert "CODE SENT" not in user.status
+
+
+async def test_the_system_prompt_is_read_while_the_user_types(start, speaker, script, home):
+    async with start(speaker):
+        await asyncio.to_thread(wait_for, lambda: any(home.glob("prompts/*.state")))

@@ -38,6 +38,9 @@ class Generator:
         if len(context.tokens) == len(request.prompt):
             context.checkpoint()
         prefilled_at, prefilled = perf_counter(), len(context.tokens)
+        if not request.max_tokens:
+            is_whole = prefilled == len(request.prompt)
+            return Generation((), "length" if is_whole else "cancelled", evaluated, prefilled_at - started, 0, 0)
 
         def ends_turn(token: int) -> bool:
             return request.stop_at_eos and (token in request.end_tokens or context.model.is_end_of_generation(token))
@@ -93,6 +96,10 @@ class Generator:
         """Returns the sampled tokens, the finish reason, and the time of the first token."""
         model, reasoning = self._context.model, ReasoningTracker(request.starts_in_reasoning, request.reasoning_tags)
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")  # a character may span tokens
+        for token in request.prompt[len(request.prompt) - request.resumed :]:
+            sampler.replay(token, constrained=not reasoning.is_open)
+            reasoning.feed(decoder.decode(model.piece(token)))
+        budget = None if request.thinking_budget is None else request.thinking_budget - request.resumed
         tokens: list[int] = []
         sampled: list[int] = []
         first_token_at = 0.0
@@ -101,7 +108,7 @@ class Generator:
             sampled = [sampler.sample(logits, constrained=not reasoning.is_open)]
             first_token_at = first_token_at or perf_counter()
             ends = ends_turn(sampled[0])
-            over_budget = request.thinking_budget is not None and len(tokens) >= request.thinking_budget
+            over_budget = budget is not None and len(tokens) >= budget
             if reasoning.is_open and (over_budget or (ends and (request.grammar or request.json_schema))):
                 closing = model.tokenize_continuation(request.reasoning_tags.forced_close)
                 sampled = closing[: request.max_tokens - len(tokens)]

@@ -55,17 +55,27 @@ class Sampler:
         llama_cpp.llama_sampler_accept(self._chain, token)
         return token
 
+    def replay(self, token: int, *, constrained: bool) -> None:
+        """Follow a token that was sampled earlier. One that no constraint allows was inserted, not sampled."""
+        if constrained and any(constraint.allows(token) for constraint in self._constraints):
+            self._keep_first_allowing(token).accept(token)
+        llama_cpp.llama_sampler_accept(self._chain, token)
+
     def _settle(self, token: int, logits: NDArray[np.float32]) -> int:
         """The first token decides between the constraints. Returns it, or one that some constraint allows."""
         if not any(constraint.allows(token) for constraint in self._constraints):
             allowed = np.concatenate([constraint.allowed() for constraint in self._constraints])
             token = choose(self._chain, np.unique(allowed), logits)
+        self._keep_first_allowing(token)
+        return token
+
+    def _keep_first_allowing(self, token: int) -> Constraint:
         kept = next(constraint for constraint in self._constraints if constraint.allows(token))
         for constraint in self._constraints:
             if constraint is not kept:
                 constraint.close()
         self._constraints = [kept]
-        return token
+        return kept
 
 
 def top_k_candidates(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:

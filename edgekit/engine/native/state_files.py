@@ -68,7 +68,7 @@ class StateFiles:
         context = self._context
         with suppress(OSError, ValueError, struct.error), path.open("rb") as file:
             magic, fingerprint, count, checksum = _HEADER.unpack(file.read(_HEADER.size))
-            if (magic, fingerprint) != (_MAGIC, self._fingerprint) or count <= len(context.tokens):
+            if (magic, fingerprint) != (_MAGIC, self._fingerprint) or not len(context.tokens) < count <= context.size:
                 return False
             tokens = array("i", file.read(4 * count))
             usable = min(common_prefix_length(tokens, prompt), len(prompt) - 1)

@@ -70,6 +70,8 @@ class Worker:
             case protocol.Generate():
                 return self._generator.generate(request)
             case protocol.SaveState():
+                if request.for_prompt:
+                    self._context.rewind_for(request.for_prompt)
                 return self._generator.state_files.save(request.file)
             case protocol.Logits():
                 self._context.rewind_for(request.prompt)
