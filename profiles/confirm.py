@@ -7,7 +7,8 @@ from typing import Protocol
 from edgekit.model.header import Header
 from edgekit.model.shape import ModelShape
 from edgekit.profiles import measurements
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.drafting import with_drafter
+from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import USEFUL_CONTEXT, after_failure, plan_shape, replan
 from edgekit.profiles.profile import Profile
@@ -56,17 +57,27 @@ def _measure_or_shrink(probe: EngineProbe, path: Path, plan: Plan) -> tuple[Plan
             plan = replace(smaller, profile=plan.profile)
 
 
-def plan_here(probe: EngineProbe, header: Header, overrides: Overrides, reserve: int = 0) -> Plan:
+def plan_here(
+    probe: EngineProbe, header: Header, overrides: Overrides, reserve: int = 0, drafting: Drafting = NO_DRAFTING
+) -> Plan:
     """A confirmed plan for this machine as it is now."""
-    plan = plan_shape(probe.shape(header), probe.machine.with_reserve(reserve), overrides, measurements.saved())
+    shape = with_drafter(probe.shape(header), drafting)
+    plan = plan_shape(shape, probe.machine.with_reserve(reserve), overrides, measurements.saved())
     return confirm(probe, header.path, plan)
 
 
 def plan_pair(
-    probe: EngineProbe, header: Header, overrides: Overrides, reserve: int, second: Header, second_context: int
+    probe: EngineProbe,
+    header: Header,
+    overrides: Overrides,
+    reserve: int,
+    second: Header,
+    second_context: int,
+    drafting: Drafting = NO_DRAFTING,
 ) -> tuple[Plan, Plan]:
     """Plans for two models loaded at once. The first gives up context for the second, down to USEFUL_CONTEXT."""
-    machine, shape, records = probe.machine.with_reserve(reserve), probe.shape(header), measurements.saved()
+    machine, records = probe.machine.with_reserve(reserve), measurements.saved()
+    shape = with_drafter(probe.shape(header), drafting)
 
     def left_by(other: Plan) -> Profile:
         return machine.less(gpu_bytes=other.device.total, host_bytes=other.ram_bytes)

@@ -1,6 +1,7 @@
 """The settings that a model is loaded with, and the user's overrides of them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 CACHE_BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
@@ -29,6 +30,17 @@ class Overrides:
     threads: int | None = None
     flash_attention: bool = True
     load_mode: LoadMode | None = None
+
+
+@dataclass(frozen=True)
+class Drafting:
+    """The learned drafter that the user asks for, if any."""
+
+    mtp: bool = False
+    draft_model: Path | None = None
+
+
+NO_DRAFTING = Drafting()
 
 
 def cache_types(kv_type: str) -> tuple[str, str]:

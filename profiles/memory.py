@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgekit.model.shape import Layer, ModelShape
 from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, Layout, cache_types
@@ -10,6 +10,7 @@ from edgekit.profiles.profile import Gpu, Profile
 from edgekit.system.display import MIB
 
 CHECKPOINTS = 2  # copies of a recurrent state that the engine keeps in RAM
+DRAFT_CONTEXT, DRAFT_UBATCH = 4096, 128  # of a learned drafter
 _MAX_SCORED = 16  # a token and the draft tokens after it
 _F16, _F32 = 2, 4
 # The types that the CPU back end repacks into a faster order (ggml-cpu/repack.cpp).
@@ -79,6 +80,30 @@ def checkpoint_bytes(shape: ModelShape) -> int:
 
 def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memory, Memory]:
     """The memory used on (device, host)."""
+    device, host = _estimate_alone(shape, layout, profile)
+    return _with_drafter(device, host, shape, layout, profile) if shape.drafter else (device, host)
+
+
+def _with_drafter(
+    device: Memory, host: Memory, shape: ModelShape, layout: Layout, profile: Profile
+) -> tuple[Memory, Memory]:
+    """A drafter is on the GPU if any of the model's layers is. All but its weights count as overhead."""
+    assert shape.drafter
+    own, is_mtp = shape.drafter.shape, shape.drafter.path is None
+    gpu_layers = own.offloadable_layers if layout.gpu_layers > 1 else 0
+    own_layout = replace(layout, context=DRAFT_CONTEXT, gpu_layers=gpu_layers, kv_type="f16", ubatch=DRAFT_UBATCH)
+    on_device, on_host = _estimate_alone(own, own_layout, profile)
+    hidden_states = shape.hidden * (DRAFT_CONTEXT * _F16 + layout.ubatch * _F32) + shape.vocabulary * _F32
+    in_ram = hidden_states if is_mtp else _host_overhead(own, own_layout) - _PROCESS_BYTES
+
+    def added(memory: Memory, more: Memory, overhead: int) -> Memory:
+        buffers = more.kv + more.recurrent + more.compute + overhead
+        return replace(memory, weights=memory.weights + more.weights, overhead=memory.overhead + buffers)
+
+    return added(device, on_device, 0), added(host, on_host, in_ram)
+
+
+def _estimate_alone(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memory, Memory]:
     device_layers, host_layers = split_layers(shape, layout.gpu_layers)
 
     def memory_for(layers: Sequence[Layer], other_weights: int, compute: int, overhead: int) -> Memory:

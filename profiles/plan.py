@@ -51,7 +51,7 @@ class Plan:
 
     @property
     def engine_gpu_layers(self) -> int:
-        """llama.cpp's n_gpu_layers, which counts MTP blocks though it does not load them."""
+        """llama.cpp's n_gpu_layers, which counts MTP blocks even if it does not load them."""
         return self.layout.gpu_layers + (self.shape.unloaded_blocks if self.layout.gpu_layers > 1 else 0)
 
     @property

@@ -12,8 +12,8 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from edgekit.ops.plan import MIN_AGENT_CONTEXT, replan
-from edgekit.profiles.layout import Overrides
+from edgekit.ops.plan import MIN_AGENT_CONTEXT, replan, steps
+from edgekit.profiles.layout import Layout, Overrides
 from edgekit.profiles.memory import Memory
 from edgekit.profiles.plan import Plan
 from edgekit.system.display import memory_size
@@ -116,7 +116,7 @@ class HardwareScreen(Screen[Overrides | None]):
 
     def action_reload(self) -> None:
         if self._plan.fits:
-            self.dismiss(None if self._plan.layout == self._loaded.layout else self._plan.overrides)
+            self.dismiss(None if _layouts(self._plan) == _layouts(self._loaded) else self._plan.overrides)
 
     def _replan(self, context: int | None = None, gpu_layers: int | None = None) -> None:
         self._show(replan(self._loaded, replace(self._free, context=context, gpu_layers=gpu_layers)))
@@ -135,6 +135,10 @@ class HardwareScreen(Screen[Overrides | None]):
             _row("Cache", layout.kv_type),
             _row("Speed", speed_words(plan), speed_words(self._loaded) if speed_changes else ""),
         ]
+        if len(layouts := _layouts(plan)) > 1:
+            first, last = layouts[0], layouts[-1]
+            start, end = (f"{each.gpu_layers} layers up to {each.context:,}" for each in (first, last))
+            rows.append(_row("Steps", f"from {start}, to {end}"))
         chosen = 1 if self._moves_offload else 0
         rows[chosen] = Content("▶").append(rows[chosen][1:]).stylize("bold $text-accent")
         self._values.update(Content("\n").join(rows))
@@ -145,12 +149,16 @@ class HardwareScreen(Screen[Overrides | None]):
         plan = self._plan
         if not plan.fits:
             return plan.reasons[0]
-        if plan.layout == self._loaded.layout:
+        if _layouts(plan) == _layouts(self._loaded):
             return " ".join(["This is what is loaded.", *plan.reasons])
         reload = "Enter reloads the model, and keeps the conversation."
-        if self._context_tokens > plan.layout.context:
+        if self._context_tokens > _layouts(plan)[-1].context:
             return f"{reload} It is too long for this context, and will be compacted."
         return reload
+
+
+def _layouts(plan: Plan) -> list[Layout]:
+    return [step.layout for step in steps(plan)]
 
 
 def _row(name: str, value: str, loaded: str = "") -> Content:

@@ -91,8 +91,11 @@ class Completion:
 
 
 class Backend(Protocol):
-    context: int
     max_reply_tokens: int
+
+    @property
+    def context(self) -> int:
+        """The most tokens that a conversation can have. It falls if memory runs out for a larger plan."""
 
     @property
     def supports_tools(self) -> bool:

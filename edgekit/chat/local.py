@@ -62,11 +62,14 @@ class LocalBackend:
         # Two prunings of one vocabulary can agree on every token of the system prompt.
         self._pruning = [str(header.metadata[PRUNED_VOCABULARY])] if PRUNED_VOCABULARY in header.metadata else []
         self._store, self.speculates = store, speculate
-        self.context = engine.loaded.context
         self.max_reply_tokens = min(self._defaults.reply_tokens, self.context // 4)
         self._caches: dict[str, tuple[object, PromptCache]] = {}  # by cache key, each with the inputs that built it
         self._unsaved = UnsavedTokens()  # of the main conversation
         self._prefilled, self._usage_ahead = "", Usage()  # the encoding whose system prompt was read ahead
+
+    @property
+    def context(self) -> int:
+        return self.engine.loaded.context
 
     @cached_property
     def _source_with_tools(self) -> str:

@@ -20,9 +20,10 @@ from edgekit.system.display import counted, file_size, memory_size
     default="F16",
     help="Type of the weight matrices; F16 unless given.",
 )
+@click.option("--keep-mtp", is_flag=True, help="Keep the multi-token prediction block, for --mtp.")
 @options.as_json
 @options.text_only
-def convert(source: str, output: Path, force: bool, file_type: str, as_json: bool) -> None:
+def convert(source: str, output: Path, force: bool, file_type: str, keep_mtp: bool, as_json: bool) -> None:
     """Convert a safetensors checkpoint to GGUF.
 
     SOURCE is a checkpoint folder, a hub id or a catalog name.
@@ -30,7 +31,9 @@ def convert(source: str, output: Path, force: bool, file_type: str, as_json: boo
     from edgekit.ops import quantize
 
     with Reporter() as reporter:
-        result = quantize.convert(source, output, file_type=file_type, overwrite=force, on_progress=reporter)
+        result = quantize.convert(
+            source, output, file_type=file_type, overwrite=force, keep_mtp=keep_mtp, on_progress=reporter
+        )
     if as_json:
         say_json(describe.file_json(result.header) | {"dropped": result.dropped, "notes": result.notes})
         return

@@ -8,7 +8,7 @@ import click
 
 from edgekit.cli import completion, defaults, options
 from edgekit.cli.output import note, say, say_fields, say_json, say_table, warn
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.layout import Drafting, Overrides
 from edgekit.system.display import MIB, file_size
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ _BAR_CELLS = 44
 )
 @defaults.configured
 @options.overrides
+@options.drafting
 @options.reserve
 @click.option("--check", is_flag=True, help="Confirm the sizes with the engine, without loading the weights.")
 @click.option(
@@ -47,7 +48,14 @@ _BAR_CELLS = 44
 @options.as_json
 @options.text_only
 def plan(
-    model: str, profile: str | None, overrides: Overrides, reserve: int, check: bool, emit: str | None, as_json: bool
+    model: str,
+    profile: str | None,
+    overrides: Overrides,
+    drafting: Drafting,
+    reserve: int,
+    check: bool,
+    emit: str | None,
+    as_json: bool,
 ) -> None:
     """Choose context length, offload and cache type.
 
@@ -56,7 +64,7 @@ def plan(
     from edgekit.ops import models, plan, profiles
 
     device = profiles.find(profile, reserve)
-    planned = plan.plan(models.find_or_published(model), device, overrides, check=check)
+    planned = plan.plan(models.find_or_published(model), device, overrides, check=check, drafting=drafting)
     emitted = planned.for_program(emit) if emit else None
     if as_json:
         say_json(planned.as_json() | ({"emit": emitted} if emitted else {}))

@@ -46,6 +46,8 @@ class Load(EngineRequest[Loaded]):
     flash_attention: bool = True
     op_offload: bool = True  # for a prompt, copy the matrices that are in RAM to the GPU in turn
     warmup_tokens: int = 0  # run at once, so that memory allocated on first use is allocated during the load
+    mtp: bool = False  # draft with the file's MTP block
+    draft_model: Path | None = None
 
 
 @dataclass(frozen=True)

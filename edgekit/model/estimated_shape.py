@@ -47,4 +47,5 @@ def published_shape(entry: Entry, file_type: str) -> ModelShape:
         computed_weights=computed,
         evaluated_context=entry.evaluated_context,
         architecture=dims.architecture,
+        unloaded_bytes=round(dims.unloaded_gb * 1e9),
     )

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from edgekit.model import catalog
@@ -26,7 +27,7 @@ class Layer:
 class ModelShape:
     layers: tuple[Layer, ...]  # as they run: a looped model lists each pass
     loops: int
-    unloaded_blocks: int  # MTP blocks: in the file and in llama.cpp's layer count, but never loaded
+    unloaded_blocks: int  # MTP blocks: in the file and in llama.cpp's layer count, but loaded only to draft
     embedding_bytes: int
     output_bytes: int
     tied: bool
@@ -46,6 +47,8 @@ class ModelShape:
     fingerprint: str = ""  # equal for files that cost the same to run; empty without a file
     architecture: str = ""
     is_rotated: bool = False
+    unloaded_bytes: int = 0
+    drafter: "DrafterShape | None" = None  # loaded beside it
 
     @property
     def longest_context(self) -> int:
@@ -60,6 +63,12 @@ class ModelShape:
     def offloadable_layers(self) -> int:
         """Every layer and the output layer."""
         return len(self.layers) + 1
+
+
+@dataclass(frozen=True)
+class DrafterShape:
+    shape: ModelShape
+    path: Path | None = None  # None for the model's own MTP block
 
 
 def read_shape(header: Header) -> ModelShape:
@@ -129,6 +138,7 @@ def _shape(header: Header) -> ModelShape:
         fingerprint=_fingerprint(header),
         architecture=header.architecture,
         is_rotated=header.is_rotated,
+        unloaded_bytes=sum(block_bytes[block] for block in range(blocks, blocks + unloaded)),
     )
 
 

@@ -9,7 +9,8 @@ from edgekit.model.catalog import Sampling
 from edgekit.model.resolved import NotDownloaded, ResolvedModel
 from edgekit.profiles import advice, emit, growth, measurements
 from edgekit.profiles.confirm import confirm
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.drafting import with_drafter
+from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
 from edgekit.profiles.model_file import ModelFile, choose_file
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import MIN_AGENT_CONTEXT as MIN_AGENT_CONTEXT
@@ -57,23 +58,37 @@ class PlannedModel:
         """The plan as a llama-server command or an Ollama Modelfile."""
         if not self.plan.fits:
             raise EdgekitError(" ".join((*self.plan.reasons, *self.would_fit)))
+        if self.plan.shape.drafter:
+            raise RefusedError("A drafter cannot be exported. Leave out --mtp and --draft-model.")
         entry, path = self.file.entry, self.file.path
         name = f"./{entry.file_name(self.file.file_type)}" if entry and not path else str(path and path.absolute())
         return emit.emit(program, self.plan, name, entry.habits.sampling if entry else Sampling())
 
 
-def plan(model: ResolvedModel, device: Profile, overrides: Overrides, *, check: bool = False) -> PlannedModel:
+def plan(
+    model: ResolvedModel,
+    device: Profile,
+    overrides: Overrides,
+    *,
+    check: bool = False,
+    drafting: Drafting = NO_DRAFTING,
+) -> PlannedModel:
     """The engine confirms the sizes with `check`, for this machine's GPU, or if the planner lacks the architecture."""
     if check and isinstance(model, NotDownloaded):
         name = f"{model.entry.name}:{model.file_type}" if model.file_type else model.entry.name
         raise RefusedError(f"--check needs the file. While online, run `edgekit pull {name}`.")
     with MemoryProbe() as probe:
         file = choose_file(model, device, overrides, probe)
-        chosen = plan_shape(file.shape, device, overrides, measurements.saved())
+        chosen = plan_shape(with_drafter(file.shape, drafting), device, overrides, measurements.saved())
         on_own_gpu = device.name == THIS_MACHINE and chosen.layout.gpu_layers
         if file.path and (check or on_own_gpu or not file.shape.is_modelled):
             chosen = confirm(probe, file.path, chosen)
     return PlannedModel(file, chosen)
+
+
+def steps(chosen: Plan) -> list[Plan]:
+    """The plans that a conversation would move through."""
+    return growth.steps(chosen)
 
 
 def replan(earlier: Plan, overrides: Overrides) -> Plan:

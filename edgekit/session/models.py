@@ -17,7 +17,7 @@ from edgekit.model.header import Header, read_header
 from edgekit.model.remote import RemoteModel
 from edgekit.profiles import growth
 from edgekit.profiles.confirm import plan_here, plan_pair
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import after_failure
 from edgekit.session.options import SessionOptions
@@ -71,6 +71,11 @@ class LoadedModels:
         return self.engines[0].steps if self.engines else [*filter(None, [self.plan])]
 
     @property
+    def chosen_plan(self) -> Plan | None:
+        """The one that the steps come from."""
+        return self.plans.plan if len(self.steps) > 1 else self.plan
+
+    @property
     def source(self) -> ModelSource:
         header = self.plans.header
         return header if isinstance(header, RemoteModel) else header.path
@@ -116,12 +121,15 @@ class Loader(Protocol):
         """`state` is the file for the main conversation's cache."""
 
 
+@dataclass
 class LocalLoader:
+    drafting: Drafting = NO_DRAFTING  # for the main model
+
     def plan(self, header: Header, second: Header | None, overrides: Overrides, reserve: int) -> ModelPlans:
         with MemoryProbe() as probe:
             if second is None:
-                return ModelPlans(header, plan_here(probe, header, overrides, reserve))
-            plan, second_plan = plan_pair(probe, header, overrides, reserve, second, explorer.CONTEXT)
+                return ModelPlans(header, plan_here(probe, header, overrides, reserve, self.drafting))
+            plan, second_plan = plan_pair(probe, header, overrides, reserve, second, explorer.CONTEXT, self.drafting)
         if plan.fits and not second_plan.fits:
             raise RefusedError(
                 f"{second.path.name} needs {memory_size(second_plan.shortfall_bytes)} more memory than is left beside "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgekit.agent import records
 from edgekit.agent.records import StrategyChoice as StrategyChoice
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
 from edgekit.system.config import ServerTable
 
 if TYPE_CHECKING:  # every command imports this module, even `--help`
@@ -46,6 +46,7 @@ class SessionOptions:
     strategy: StrategyChoice | None = None
     tries: int | None = None  # 0: as many as the strategy usually makes
     speculate: bool = True
+    drafting: Drafting = NO_DRAFTING
     test: str | None = None  # "": run no tests
     explore: bool | None = None
     explorer: Path | None = None  # else the main model explores

@@ -11,17 +11,19 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from edgekit.agent import records
 from edgekit.model import catalog, remote
 from edgekit.model.header import Header
 from edgekit.profiles.layout import Overrides
-from edgekit.session.models import LoadedModels, LocalLoader, ModelPlans, ModelSource
+from edgekit.session.models import LoadedModels, ModelPlans, ModelSource, read_chat_model
 from edgekit.session.options import SessionOptions
+from edgekit.session.store.folder import SessionFolder, sessions_root
+from edgekit.session.store.saved import SavedSession
 from edgekit.system import storage
 from edgekit.system.errors import EdgekitError
 from edgekit.system.progress import OnReport
 
 _RECORD = "server.json"
-_REASONING = ("thinking", "thinking_budget")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class _Server:
     url: str
     file: list[int]
     options: dict[str, Any]  # as given to `serve`
+    thinking: bool
+    thinking_budget: int | None
     plan: dict[str, Any]
 
 
@@ -46,33 +50,31 @@ def announce(url: str, model: Path, options: SessionOptions, plan: dict[str, Any
             stack.callback(_remove, folder)
             (folder / _RECORD).unlink(missing_ok=True)  # of a killed server that had this process id
             stack.enter_context(storage.lock_folder(folder, _RunningError(""), wait=1))
-            server = _Server(url, _identity(model), _loading_options(options), plan)
+            own = _settings(model, options, None)
+            server = _Server(url, _identity(model), _loading_options(options), own.thinking, own.thinking_budget, plan)
             storage.write_atomically(folder / _RECORD, msgspec.json.encode(server))
         yield
 
 
 def loader_for(model: ModelSource, options: SessionOptions) -> "ServedLoader | None":
     """A running server is used if it has this very file, and the options ask for nothing that it lacks."""
-    if not isinstance(model, Path) or options.explorer:
+    if not isinstance(model, Path):
         return None
     for server in _running_servers():
         with suppress(OSError):
-            if server.file == _identity(model) and _suits(server, options):
+            if server.file == _identity(model) and _suits(server, model, options):
                 return ServedLoader(server)
     return None
 
 
-class ServedLoader(LocalLoader):
+class ServedLoader:
     def __init__(self, server: _Server) -> None:
         self._server = server
 
     def plan(self, header: Header, second: Header | None, overrides: Overrides, reserve: int) -> ModelPlans:
-        """A resumed session may have an explorer of its own, which needs a plan beside the main model's."""
-        return super().plan(header, second, overrides, reserve) if second else ModelPlans(header, None)
+        return ModelPlans(header, None)
 
     def load(self, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport) -> LoadedModels:
-        if plans.plan:
-            return super().load(plans, options, state, on_report)
         from edgekit.chat.remote import RemoteBackend  # slow to import
 
         model = remote.connect(self._server.url, None)
@@ -93,17 +95,29 @@ def _running_servers() -> Iterator[_Server]:
                     yield server
 
 
-def _suits(server: _Server, options: SessionOptions) -> bool:
-    usual = _loading_options(SessionOptions())
-    differing = {name: value for name, value in _loading_options(options).items() if value != server.options.get(name)}
-    # A request can turn reasoning off. Otherwise the server's own way to reason would apply.
-    if options.thinking is not False and differing.keys() & _REASONING:
-        return False
-    return all(value == usual[name] or name in _REASONING for name, value in differing.items())
+def _suits(server: _Server, model: Path, options: SessionOptions) -> bool:
+    earlier = None
+    if options.resume:
+        saved = SavedSession(SessionFolder(sessions_root() / options.resume))
+        if saved.folder.state.exists():  # the server would have to read the whole conversation
+            return False
+        earlier = saved.settings
+    ours, usual = _settings(model, options, earlier), _loading_options(SessionOptions())
+    # A request can turn reasoning off, but otherwise gets the server's.
+    reasons_alike = not ours.thinking or (server.thinking and server.thinking_budget == ours.thinking_budget)
+    loads_alike = all(
+        value in (usual[key], server.options.get(key)) for key, value in _loading_options(options).items()
+    )
+    return reasons_alike and loads_alike and not ours.explorer
+
+
+def _settings(model: Path, options: SessionOptions, earlier: records.Settings | None) -> records.Settings:
+    return options.settings(model, catalog.defaults_for(read_chat_model(model)), earlier)
 
 
 def _loading_options(options: SessionOptions) -> dict[str, Any]:
-    return asdict(options.overrides) | {name: getattr(options, name) for name in ("reserve", "speculate", *_REASONING)}
+    drafting = {"mtp": options.drafting.mtp, "draft_model": str(options.drafting.draft_model or "")}
+    return asdict(options.overrides) | drafting | {"reserve": options.reserve, "speculate": options.speculate}
 
 
 def _identity(model: Path) -> list[int]:

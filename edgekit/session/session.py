@@ -59,7 +59,7 @@ class Session:
         With `can_ask`, the session opens even where no sandbox works, and then asks before each command.
         """
         header, repository = describe_model(model), check_repository(options.repository)
-        self.options, self._on_event, self._loader = options, on_event, loader or LocalLoader()
+        self.options, self._on_event, self._loader = options, on_event, loader or LocalLoader(options.drafting)
         self._is_working = False
         quota.limit()  # refuses a bad limit before any work is done
         clear_abandoned()

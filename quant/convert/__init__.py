@@ -19,12 +19,18 @@ class Converted:
 
 
 def convert(
-    source: str, output: Path, *, file_type: str = "F16", overwrite: bool = False, on_progress: OnProgress = unreported
+    source: str,
+    output: Path,
+    *,
+    file_type: str = "F16",
+    overwrite: bool = False,
+    keep_mtp: bool = False,
+    on_progress: OnProgress = unreported,
 ) -> Converted:
     """Write a checkpoint as a GGUF, and check that it loads. `source` is a folder, a hub id or a catalog name."""
     storage.check_output(output, overwrite=overwrite)
     storage.clear_abandoned(output.parent, output.name)
-    checkpoint = open_checkpoint(source, on_progress)
+    checkpoint = open_checkpoint(source, on_progress, keep_mtp=keep_mtp)
     with storage.atomic_output(output) as partial:
         write_gguf(checkpoint, partial, file_type, on_progress)
         on_progress(Progress("Load test", 0, 1))

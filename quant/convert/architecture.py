@@ -35,7 +35,8 @@ class Architecture:
     gguf_arch: ClassVar[MODEL_ARCH]  # whose tensor names it uses
     default_rope_theta: ClassVar[float] = 10_000.0
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
+    def __init__(self, config: Mapping[str, Any], *, keeps_mtp: bool = False) -> None:
+        self.keeps_mtp = keeps_mtp
         self.config = {key: value for key, value in config.items() if value is not None}
         # A model with vision parts nests its language model's values.
         self.config |= {key: value for key, value in self.config.get("text_config", {}).items() if value is not None}
@@ -70,7 +71,7 @@ class Architecture:
         return positive(key, self.rope[key])
 
     def write_metadata(self, writer: GGUFWriter) -> None:
-        writer.add_block_count(self.layers)
+        writer.add_block_count(self.layers + (1 if self.keeps_mtp else 0))
         writer.add_context_length(self.count("max_position_embeddings"))
         writer.add_embedding_length(self.hidden)
         writer.add_feed_forward_length(self.count("intermediate_size"))
@@ -90,6 +91,10 @@ class Architecture:
         attention = [f"self_attn.{x}_proj.weight" for x in "qkvo"]
         mlp = [f"mlp.{x}_proj.weight" for x in ("gate", "up", "down")]
         return dict.fromkeys(["input_layernorm.weight", "post_attention_layernorm.weight", *attention, *mlp])
+
+    def mtp_tensors(self) -> dict[str, MappedTensor]:
+        """All the tensors of its multi-token prediction block, if edgekit can convert that."""
+        return {}
 
     def computed_tensors(self) -> dict[str, Array]:
         """Tensors that llama.cpp wants and the checkpoint does not store."""

@@ -46,7 +46,9 @@ class Checkpoint:
         return fetch_shards(self.tensors.stored)
 
 
-def open_checkpoint(reference: str, on_progress: OnProgress, *, may_download: bool = True) -> Checkpoint:
+def open_checkpoint(
+    reference: str, on_progress: OnProgress, *, may_download: bool = True, keep_mtp: bool = False
+) -> Checkpoint:
     """Weights are downloaded only to compare a tied output head with the embedding, and with `may_download`."""
     source = locate(reference, on_progress)
     config = source.read_json("config.json")
@@ -56,7 +58,7 @@ def open_checkpoint(reference: str, on_progress: OnProgress, *, may_download: bo
         class_name = config["architectures"][0]
         if class_name not in _ARCHITECTURES:
             raise unsupported(f"{class_name} (it knows {', '.join(_ARCHITECTURES)})")
-        architecture = _ARCHITECTURES[class_name](config)
+        architecture = _ARCHITECTURES[class_name](config, keeps_mtp=keep_mtp)
         writer = GGUFWriter(None, architecture.name)
         writer.add_type("model")
         writer.add_name(source.model_name)

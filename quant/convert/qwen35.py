@@ -14,6 +14,8 @@ from edgekit.quant.convert.architecture import (
     unsupported,
 )
 
+_MTP_NORMS = {"pre_fc_norm_embedding": "enorm", "pre_fc_norm_hidden": "hnorm", "norm": "shared_head_norm"}
+
 
 class Qwen35(Architecture):
     name = "qwen35"
@@ -32,13 +34,27 @@ class Qwen35(Architecture):
         writer.add_ssm_time_step_rank(self.count("linear_num_value_heads"))
         writer.add_ssm_inner_size(self.count("linear_num_value_heads") * self.count("linear_value_head_dim"))
         writer.add_full_attention_interval(self._attention_interval())
+        if self.keeps_mtp:
+            writer.add_nextn_predict_layers(1)
 
     def map_tensor(self, name: str) -> MappedTensor | DroppedTensor | None:
         if name.startswith("model.visual."):
             return DroppedTensor("vision")
         if name.startswith("model.mtp."):
-            return DroppedTensor("MTP")
+            return self.mtp_tensors().get(name) if self.keeps_mtp else DroppedTensor("MTP")
         return super().map_tensor(name)
+
+    def mtp_tensors(self) -> dict[str, MappedTensor]:
+        """llama.cpp takes the block for one more attention layer, with a few tensors of its own."""
+        block = f"blk.{self.layers}.nextn"
+        own = {"fc.weight": MappedTensor(f"{block}.eh_proj.weight")}
+        for stored, name in _MTP_NORMS.items():
+            own[f"{stored}.weight"] = MappedTensor(f"{block}.{name}.weight", _add_one)
+        for key in self.layer_tensors():
+            mapped = self.map_tensor(f"model.layers.{self.layers}.{key}")
+            if isinstance(mapped, MappedTensor) and not key.startswith("linear_attn."):
+                own[f"layers.0.{key}"] = mapped
+        return {f"model.mtp.{name}": tensor for name, tensor in own.items()}
 
     def gguf_name(self, name: str) -> str | None:
         return super().gguf_name(name.replace(".dt_bias", ".dt_proj.bias"))  # gguf knows it only by this name

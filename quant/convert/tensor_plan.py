@@ -61,7 +61,8 @@ def plan_tensors(architecture: Architecture, tensors: list[StoredTensor]) -> Ten
                 kept[name] = KeptTensor(stored, transform)
     if architecture.tied and HEAD in kept and EMBEDDING not in kept:  # safetensors keeps either name of a tied pair
         kept[EMBEDDING] = kept.pop(HEAD)
-    _check_layers(architecture, kept)
+    mtp = _mtp_names(architecture, tensors) if architecture.keeps_mtp else set()
+    _check_layers(architecture, kept.keys() - mtp)
     _check_embeddings(architecture, kept)
 
     notes = []
@@ -86,7 +87,18 @@ def _unwrapped(name: str) -> str:
     return bare if bare.startswith("lm_head.") else f"model.{bare}"
 
 
-def _check_layers(architecture: Architecture, kept: dict[str, KeptTensor]) -> None:
+def _mtp_names(architecture: Architecture, tensors: list[StoredTensor]) -> set[str]:
+    """In the GGUF. The load test skips the block, so it would not notice a gap."""
+    wanted = architecture.mtp_tensors()
+    missing = wanted.keys() - {_unwrapped(stored.name) for stored in tensors}
+    if len(missing) == len(wanted):
+        raise RefusedError("The checkpoint has no Qwen3.5 MTP block. Leave out --keep-mtp.")
+    if missing:
+        raise RefusedError(f"The checkpoint lacks {min(missing).removeprefix('model.')}. Leave out --keep-mtp.")
+    return {tensor.name for tensor in wanted.values()}
+
+
+def _check_layers(architecture: Architecture, kept: set[str]) -> None:
     found = {int(name.split(".")[1]) for name in kept if name.startswith("blk.")}
     if len(found) != architecture.layers or max(found) >= architecture.layers:
         missing = next(number for number in range(len(found) + 1) if number not in found)

@@ -22,13 +22,14 @@ from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.engine.native.memory_usage import parse_buffers
 from edgekit.engine.native.sampler import top_k_candidates
 from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import DryLoad, Generate, Load, Logits
+from edgekit.engine.protocol import DryLoad, Generate, Load, Logits, ReadPeakMemory
 from edgekit.model.catalog import Sampling
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
 from edgekit.ops.doctor import check_architectures
 from edgekit.profiles.confirm import confirm
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.drafting import with_drafter
+from edgekit.profiles.layout import Drafting, Overrides
 from edgekit.profiles.library import named_profile
 from edgekit.profiles.planner import plan_shape
 from edgekit.quant.convert import convert
@@ -78,6 +79,22 @@ def test_the_total_is_just_above_the_peak(twins, twin_shapes, name, kv_type):
     plan = plan_shape(twin_shapes[name], CPU, Overrides(4096, 0, kv_type, ubatch=16))
     peak = measure(load_request(twins[name], plan), 1000, Workload((0,), 16, 1, 1)).peaks.ram_bytes
     assert peak <= plan.host.total <= 1.03 * peak
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS compresses memory, so its peaks are not comparable")
+@pytest.mark.parametrize("has_mtp", [True, False])
+def test_a_drafters_memory_is_in_the_plan(tmp_path, has_mtp):
+    shape = replace(SHAPES["frognano"], layers=4, mtp=True)
+    write_twin(path := tmp_path / "a.gguf", shape, Type.IQ2_S, Type.IQ4_XS, None)
+    drafting = Drafting(mtp=True) if has_mtp else Drafting(draft_model=path)
+    own = read_shape(read_header(path))
+    alone, plan = (plan_shape(each, CPU, Overrides(4096, ubatch=16)) for each in (own, with_drafter(own, drafting)))
+    with EngineProcess() as process:
+        process.call(load_request(path, plan))
+        process.call(Generate(range(300, 310), 3, Sampling(), stop_at_eos=False, speculate=True))
+        peak = process.call(ReadPeakMemory()).ram_bytes
+    assert alone.host.total < peak <= plan.host.total <= 1.12 * peak  # so short a text leaves buffers untouched
 
 
 def test_an_unknown_cache_is_sized_by_the_engine(probe, twins):

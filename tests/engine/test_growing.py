@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from threading import Event
+from unittest import mock
 
 import pytest
 
@@ -49,7 +50,7 @@ def test_a_reply_goes_on_through_two_moves_and_no_token_is_read_again(engine, fi
     assert (engine.plan.layout.context, engine.loaded.context) == (256, 1024)
     (ours, text), (expected, expected_text) = (reply(each, PROMPT, 400) for each in (engine, fixed))
     assert (ours.tokens, ours.finish, text) == (expected.tokens, "length", expected_text)
-    assert ours.prompt_tokens_evaluated + ours.tokens_decoded == len(PROMPT) + 399
+    assert (ours.prompt_tokens_evaluated, ours.tokens_decoded) == (len(PROMPT), 399)
     assert (engine.plan.layout.context, list(tmp_path.iterdir())) == (1024, [])
     assert "--ctx 256" in engine.take_notices()[-1]
 
@@ -90,11 +91,21 @@ def test_short_requests_go_back_once_that_would_have_paid(random_hybrid, steps, 
         assert (engine.plan.layout.context, second.prompt_tokens_evaluated) == (context, 1)
 
 
-def test_after_a_step_that_cannot_load_the_earlier_one_serves(engine, monkeypatch):
-    def fail(*_arguments):
-        raise EngineMemoryError("The GPU ran out of memory.", of_ram=False)
+def test_if_no_larger_step_loads_the_context_ends_and_the_cache_stays(engine, monkeypatch):
+    monkeypatch.setattr(growing, "_confirmed", mock.Mock(side_effect=EngineMemoryError("Full.", of_ram=False)))
+    generation, _ = reply(engine, (*PROMPT, *[5] * 20), 400)
+    assert (generation.finish, len(generation.tokens), engine.loaded.context) == ("length", 56, 256)
+    assert "the context ends at 256 tokens" in engine.take_notices()[-1]
 
-    monkeypatch.setattr(growing, "_confirmed", fail)
-    with pytest.raises(EngineMemoryError):
-        reply(engine, PROMPT * 2, 1)
-    assert (len(reply(engine, PROMPT, 5)[0].tokens), engine.plan.layout.context) == (5, 256)
+
+def test_a_failed_move_before_a_reply_keeps_the_cache(engine, monkeypatch):
+    reply(engine, PROMPT, 1)
+    monkeypatch.setattr(growing, "_confirmed", mock.Mock(side_effect=EngineMemoryError("Full.", of_ram=True)))
+    generation, _ = reply(engine, (*PROMPT, *[5] * 40), 400)
+    assert (generation.prompt_tokens_evaluated, len(generation.tokens)) == (40, 36)
+
+
+def test_a_stop_comes_before_a_move(engine):
+    (stop := Event()).set()
+    *_, generation = engine.generate(Generate(PROMPT * 2, 5, Sampling()), stop)
+    assert (generation.finish, engine.plan.layout.context) == ("cancelled", 256)

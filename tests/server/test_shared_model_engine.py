@@ -45,9 +45,8 @@ def test_a_run_uses_the_server_and_loads_its_own_model_once_that_is_killed(fixin
 
 
 @pytest.fixture
-def model(tmp_path):
-    (path := tmp_path / "a.gguf").write_bytes(b"weights")
-    return path
+def model(header_only, tmp_path):
+    return Path(shutil.copy(header_only, tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -84,3 +83,15 @@ def test_a_record_cannot_send_code_to_another_machine(model, home, url):
         (record,) = home.glob("servers/*/server.json")
         record.write_text(json.dumps(json.loads(record.read_bytes()) | {"url": url}))
         assert not served.loader_for(model, SessionOptions())
+
+
+@pytest.mark.parametrize(
+    ("chosen", "has_state", "is_used"), [({}, False, True), ({}, True, False), ({"thinking_budget": 9}, False, False)]
+)
+def test_a_resume_keeps_its_own_cache_and_way_to_reason(model, scripted_session, chosen, has_state, is_used):
+    with scripted_session(model=model, **chosen) as session:
+        session.do("Go.", "Done.")
+    if has_state:
+        session.journal.folder.state.touch()
+    with served.announce(URL, model, SessionOptions(), {}):
+        assert bool(served.loader_for(model, SessionOptions(resume=session.name))) == is_used

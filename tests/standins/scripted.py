@@ -6,6 +6,7 @@ Run as a module, this is the engine's child process.
 
 import fcntl
 import json
+import math
 import os
 import runpy
 import sys
@@ -16,6 +17,7 @@ from time import perf_counter
 from unittest import mock
 
 from edgekit.engine import process
+from edgekit.engine.speculative import learned, speculator
 from edgekit.engine.speculative.draft_length import DraftPolicy
 
 _FOLDER = "SCRIPT_FOLDER"
@@ -139,4 +141,5 @@ if __name__ == "__main__":
         _follow(Script(os.environ[_FOLDER]))
     else:
         DraftPolicy.draft_length = lambda self, regions, *_arguments, **_options: len(regions)
+        learned._MIN_PROBABILITY, speculator._MAX_DEBT_IN_A_TURN = 0, math.inf
     runpy.run_module("edgekit.engine.native.worker", run_name="__main__")

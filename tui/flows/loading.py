@@ -84,10 +84,10 @@ class LoadingFlow:
 
     async def change_plan(self) -> None:
         session, model = self._chat.session, self._chat.session.models.source
-        if not (session.plan and isinstance(model, Path)):
+        if not ((plan := session.models.chosen_plan) and isinstance(model, Path)):
             raise RefusedError("The model runs on a server, so it has no plan here. /model loads one on this machine.")
         screen = HardwareScreen(
-            f"{session.header.name} {session.header.file_type}", session.plan, session.history.context_tokens
+            f"{session.header.name} {session.header.file_type}", plan, session.history.context_tokens
         )
         if overrides := await self._chat.app.push_screen_wait(screen):
             await self._reload(model, overrides)
@@ -104,7 +104,10 @@ class LoadingFlow:
         answer = await self._chat.app.push_screen_wait(screen)
         if not (plan := plans.get(answer or "")):
             return False
-        await self._reload(model, Overrides(**asdict(plan.layout), threads=plan.overrides.threads))
+        overrides = Overrides(**asdict(plan.layout), threads=plan.overrides.threads)
+        if answer == "same" and (chosen := session.models.chosen_plan) and chosen is not plan:
+            overrides = chosen.overrides  # one step's own values would keep the conversation from growing
+        await self._reload(model, overrides)
         return True
 
     async def _make_default(self, model: Path) -> None:

@@ -43,8 +43,12 @@ class ServedModel:
         """`settings` and `sampling` hold for whatever a query leaves open."""
         self._backend, self._settings, self._sampling = backend, settings, sampling
         self._conversations = Conversations()
-        backend.max_reply_tokens = self.context = backend.context
+        backend.max_reply_tokens = backend.context
         self.supports_tools, self.can_reason = backend.supports_tools, backend.can_reason
+
+    @property
+    def context(self) -> int:
+        return self._backend.context
 
     def count(self, query: ChatQuery) -> int:
         return self._prompt(query).length

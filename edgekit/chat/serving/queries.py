@@ -81,7 +81,7 @@ class Reply:
 
     @property
     def cached_tokens(self) -> int:
-        return self.prompt_tokens - self.usage.prompt_tokens_evaluated
+        return max(0, self.prompt_tokens - self.usage.prompt_tokens_evaluated)  # a move may read them twice
 
 
 ReplyEvent = Accepted | Prefill | Reasoning | Text | Reply  # the first comes first, and the last ends the stream

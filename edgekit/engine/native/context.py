@@ -30,6 +30,12 @@ class GraphHook(Protocol):
     def on_computed(self, node: int) -> None: ...
 
 
+class BatchListener(Protocol):
+    def on_evaluated(self, start: int, count: int) -> None: ...
+
+    def on_cleared(self) -> None: ...
+
+
 class Context:
     """One sequence's KV cache and recurrent state, and the tokens that they hold."""
 
@@ -42,17 +48,8 @@ class Context:
         self.tokens = array("i")
         self.hook: GraphHook | None = None
         self._hook_error: Exception | None = None
-        parameters = llama_cpp.llama_context_default_params()
-        parameters.n_ctx = request.context
-        parameters.n_batch = parameters.n_ubatch = request.ubatch
-        # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
-        parameters.n_outputs_max = self.max_outputs
-        parameters.n_threads = parameters.n_threads_batch = request.threads
-        parameters.op_offload = request.op_offload
-        parameters.flash_attn_type = _FLASH_ATTENTION[request.flash_attention]
-        parameters.type_k, parameters.type_v = (
-            getattr(llama_cpp, f"GGML_TYPE_{name.upper()}") for name in cache_types(request.kv_type)
-        )
+        self.listener: BatchListener | None = None
+        parameters = context_parameters(request, self.max_outputs)
         if request.instrumented:
             parameters.cb_eval = self._callback = llama_cpp.ggml_backend_sched_eval_callback(self._eval_callback)
         self.handle = llama_cpp.llama_init_from_model(model.handle, parameters)
@@ -92,6 +89,8 @@ class Context:
         self._checkpoints.forget_after(0)
         del self.tokens[:]
         self.restored = 0
+        if self.listener:
+            self.listener.on_cleared()
 
     def warm_up(self, tokens: int) -> None:
         """Run a batch, a draft and one token, since each uses kernels of its own."""
@@ -149,6 +148,8 @@ class Context:
             self.clear()
             raise log.failure("run the model", "Try a smaller --ctx or --ubatch.")
         self.tokens.extend(tokens)
+        if self.listener:
+            self.listener.on_evaluated(len(self.tokens) - count, count)
         if self.hook:
             self.wait()
         if self._hook_error:
@@ -161,17 +162,32 @@ class Context:
     def logits(self, before_last: int = 0) -> NDArray[np.float32]:
         """The logits after the last token, or after an earlier output; valid until the next evaluation."""
         self.wait()
-        return _floats(llama_cpp.llama_get_logits_ith(self.handle, -1 - before_last), self.model.vocabulary_size)
+        return floats(llama_cpp.llama_get_logits_ith(self.handle, -1 - before_last), self.model.vocabulary_size)
 
     def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Evaluate, and return the logits after each token; valid until the next evaluation."""
         self.evaluate(tokens, outputs=len(tokens))
         self.wait()
-        logits = _floats(llama_cpp.llama_get_logits(self.handle), len(tokens) * self.model.vocabulary_size)
+        logits = floats(llama_cpp.llama_get_logits(self.handle), len(tokens) * self.model.vocabulary_size)
         return check_finite(logits.reshape(len(tokens), -1))
 
 
-def _floats(pointer: Any, count: int) -> NDArray[np.float32]:
+def context_parameters(request: Load, max_outputs: int) -> Any:
+    parameters = llama_cpp.llama_context_default_params()
+    parameters.n_ctx = request.context
+    parameters.n_batch = parameters.n_ubatch = request.ubatch
+    # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
+    parameters.n_outputs_max = max_outputs
+    parameters.n_threads = parameters.n_threads_batch = request.threads
+    parameters.op_offload = request.op_offload
+    parameters.flash_attn_type = _FLASH_ATTENTION[request.flash_attention]
+    parameters.type_k, parameters.type_v = (
+        getattr(llama_cpp, f"GGML_TYPE_{name.upper()}") for name in cache_types(request.kv_type)
+    )
+    return parameters
+
+
+def floats(pointer: Any, count: int) -> NDArray[np.float32]:
     values = (ctypes.c_float * count).from_address(ctypes.addressof(pointer.contents))
     return np.frombuffer(memoryview(values), np.float32)
 

@@ -6,11 +6,14 @@ from contextlib import closing
 from time import perf_counter
 
 from edgekit.engine.native.context import Context
+from edgekit.engine.native.draft_model import DraftModel
+from edgekit.engine.native.mtp import MtpHead
 from edgekit.engine.native.sampler import Sampler
 from edgekit.engine.native.state_files import StateFiles
 from edgekit.engine.native.verification import DraftVerifier
 from edgekit.engine.protocol import FinishReason, Generate, Generation, Load, Update
 from edgekit.engine.reasoning import ReasoningTracker
+from edgekit.engine.speculative.learned import LearnedDrafter
 from edgekit.engine.speculative.lookup import LookupDrafter
 from edgekit.engine.speculative.markup import MarkupDrafter
 from edgekit.engine.speculative.speculator import Speculator
@@ -26,7 +29,7 @@ class Generator:
         self._cancelled = cancelled
         model = context.model
         drafters = MarkupDrafter(model.tokenize), LookupDrafter(model.tokenize, model.piece, context.size)
-        self._speculator = Speculator(drafters, is_recurrent=context.is_recurrent)
+        self._speculator = Speculator(drafters, _learned_drafter(context, load), is_recurrent=context.is_recurrent)
         self.state_files = StateFiles(context, load)
 
     def generate(self, request: Generate) -> Generation:
@@ -121,3 +124,9 @@ class Generator:
             if len(tokens) >= request.max_tokens:
                 return tokens, "length", first_token_at
         return tokens, "cancelled", first_token_at
+
+
+def _learned_drafter(context: Context, load: Load) -> LearnedDrafter | None:
+    if load.mtp:
+        return LearnedDrafter(MtpHead(context, load))
+    return LearnedDrafter(DraftModel(load.draft_model, load)) if load.draft_model else None

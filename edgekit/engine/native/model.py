@@ -27,6 +27,7 @@ class Model:
         parameters = llama_cpp.llama_model_default_params()
         parameters.devices = ctypes.addressof(self._devices)
         parameters.n_gpu_layers = request.gpu_layers
+        parameters.load_mtp = request.mtp and allocate
         parameters.no_alloc = not allocate
         mapped = request.mmap and allocate
         parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_MMAP if mapped else llama_cpp.LLAMA_LOAD_MODE_NONE

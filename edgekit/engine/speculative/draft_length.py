@@ -13,6 +13,8 @@ _PRIOR_RATES = {
     Region.LINE_START: (0.7, 0.85, 0.9, 0.92),
     Region.MID_LINE: (0.8, 0.95, 0.98, 0.99),
     Region.SCHEMA: (0.98, 0.98, 0.98, 0.98),
+    Region.CONFIDENT: (0.9, 0.9, 0.9, 0.9),
+    Region.UNSURE: (0.6, 0.6, 0.6, 0.6),
 }
 _PRIOR_WEIGHT = 30  # in predictions
 _RATE_WINDOW = 200  # predictions in the moving average
@@ -35,6 +37,7 @@ class DraftPolicy:
         self._copy_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
         self._token_costs = deque([_PRIOR_TOKEN_COST], maxlen=_TIMING_WINDOW)  # of each extra token in a batch
         self._budget = 0.0
+        self.saved_steps = 0.0  # by all speculation so far; negative if it has lost time
 
     def record_prediction(self, region: Region, match_length: int, *, correct: bool) -> None:
         """Update an acceptance rate. Drafts that were not verified count too, so measuring costs no compute."""
@@ -48,14 +51,24 @@ class DraftPolicy:
         elif self._step_seconds:
             extra_steps = max(0, seconds / median(self._step_seconds) - 1)
             self._token_costs.append(extra_steps / (tokens - 1))
-            self._budget -= extra_steps
+            self._spend(extra_steps)
 
     def record_state_copy(self, seconds: float) -> None:
         self._copy_seconds.append(seconds)
-        self._budget -= self._copy_cost()
+        self._spend(self._copy_cost())
 
     def record_token(self, *, accepted: bool) -> None:
-        self._budget += _BUDGET_PER_TOKEN + (1 if accepted else 0)
+        self._budget += _BUDGET_PER_TOKEN
+        self._spend(-1 if accepted else 0)
+
+    def record_drafting(self, seconds: float) -> None:
+        """The time is already spent, so it does not limit this turn's drafts."""
+        if self._step_seconds:
+            self.saved_steps -= seconds / median(self._step_seconds)
+
+    @property
+    def knows_step_time(self) -> bool:
+        return bool(self._step_seconds)
 
     def begin_turn(self) -> None:
         self._budget = _INITIAL_BUDGET
@@ -86,6 +99,10 @@ class DraftPolicy:
             if speedup > best_speedup and ((pending + length) % _MATMUL_ROWS == 0 or length == len(regions)):
                 best_length, best_speedup = length, speedup
         return best_length
+
+    def _spend(self, steps: float) -> None:
+        self._budget -= steps
+        self.saved_steps -= steps
 
     def _copy_cost(self) -> float:
         if not (self._copy_seconds and self._step_seconds):

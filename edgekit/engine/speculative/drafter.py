@@ -15,6 +15,8 @@ class Region(Enum):
     LINE_START = auto()  # in a call's value; copied text mostly ends or skips here
     MID_LINE = auto()
     SCHEMA = auto()  # tags that the tool's schema dictates
+    CONFIDENT = auto()  # anywhere, if a learned drafter gives its token a high probability
+    UNSURE = auto()
 
     def after(self, piece: bytes) -> "Region":
         """The region of the next token, given this token's text."""
@@ -42,4 +44,4 @@ class Drafter(Protocol):
         """Follow the reply by one sampled token."""
 
     def draft(self, max_tokens: int) -> Draft | None:
-        """Propose the next tokens, without changing any state."""
+        """Propose the next tokens. The reply goes on as `append` says."""
