@@ -26,7 +26,7 @@ def with_drafter(shape: ModelShape, drafting: Drafting) -> ModelShape:
 
 def _mtp_block(shape: ModelShape) -> ModelShape:
     """As a model of one attention layer, which shares the embedding and the output head."""
-    if not (shape.unloaded_blocks == 1 and shape.architecture == "qwen35"):
+    if not (shape.unloaded_blocks == 1 and shape.unloaded_bytes and shape.architecture == "qwen35"):
         raise RefusedError(
             "--mtp needs a Qwen3.5 file with an MTP block, and this has none. `edgekit convert --keep-mtp` keeps it."
         )

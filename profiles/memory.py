@@ -100,7 +100,7 @@ def _with_drafter(
         buffers = more.kv + more.recurrent + more.compute + overhead
         return replace(memory, weights=memory.weights + more.weights, overhead=memory.overhead + buffers)
 
-    return added(device, on_device, 0), added(host, on_host, in_ram)
+    return added(device, on_device, _DEVICE_SCRATCH_BYTES if layout.gpu_layers else 0), added(host, on_host, in_ram)
 
 
 def _estimate_alone(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memory, Memory]:

@@ -29,7 +29,7 @@ class History:
         self._log = log
         self._messages: list[Message] = []  # those in the context, after the system message
         self._sent = 0  # how many of them the model has been given
-        self._room = backend.context - self._measure([UserMessage("-")])
+        self._opening_tokens = self._measure([UserMessage("-")])
         self.context_tokens = 0
         self.compactions = 0
         self.wants_compaction = False  # before the next reply, whatever room is left
@@ -153,6 +153,10 @@ class History:
 
     def successful_calls(self, *names: str) -> list[events.ToolCall]:
         return [call for step in self.steps for call, _ in step.successes() if call.name in names]
+
+    @property
+    def _room(self) -> int:
+        return self.backend.context - self._opening_tokens
 
     @property
     def _has_open_calls(self) -> bool:

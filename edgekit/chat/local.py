@@ -131,6 +131,8 @@ class LocalBackend:
         parser.continues_text = isinstance(request.messages[-1], AssistantMessage) and not transcript.in_reasoning
         reasoning = ReasoningTracker(transcript.in_reasoning, layout.sampled_reasoning)
         generation = yield from self._stream_reply(request, cache, transcript, parser, reasoning, stop)
+        if len(transcript.tokens) >= self.context:  # a larger plan could not be loaded
+            raise ContextFullError(len(transcript.tokens), self.context)
         message, error = parser.message(cut_off=generation.finish != "stop", id_seed=len(transcript.tokens))
         if generation.tokens or generation.finish != "cancelled":
             transcript.append([message], generation.tokens, in_reasoning=reasoning.is_open)

@@ -36,7 +36,10 @@ class GrowingEngine(Engine):
         """The cache passes through a file in `folder`."""
         # A saved cache loads only into one of its own type.
         self._steps = [replace(s, overrides=replace(s.overrides, kv_type=s.layout.kv_type)) for s in steps]
-        self._folder, self._max_bytes = folder, max_bytes
+        self._files = ExitStack()
+        self._file = StateFile(
+            self._files.enter_context(storage.scratch_beside(folder / "moving", "partial")), max_bytes
+        )
         self._at, self._lost_seconds = 0, 0.0  # lost by the latest requests, which a faster step had room for
         started = perf_counter()
         super().__init__(path, _confirmed(path, self._steps[0], context=None), on_progress)
@@ -68,22 +71,26 @@ class GrowingEngine(Engine):
                 resumed=len(earlier.tokens),
             )
 
+    def close(self) -> None:
+        with self._files:
+            super().close()
+
     def _generate_in_one_step(self, request: Generate, stop: Event) -> Generator[Update | Generation, None, None]:
         self._steps, length = self.steps, len(request.prompt)
-        with ExitStack() as files:
-            while not stop.is_set() and (to := self._step_for(request)) != self._at:
-                yield Progress("Loading the model", 0, length)
-                path = files.enter_context(storage.scratch_beside(self._folder / "moving", "partial"))
-                self._move(to, request.prompt, path)
-                request = replace(request, saved_states=(path, *request.saved_states))
-            if (room := self.plan.layout.context - length) <= 0:
-                yield Generation((), "cancelled" if stop.is_set() else "length", 0, 0, 0, 0)
-                return
-            faster = self._steps[min(self._at, self._first_with_room(2 * length))]
-            share_lost = 1 - self.plan.predicted_decode[0] / faster.predicted_decode[0]
-            request = replace(request, max_tokens=min(request.max_tokens, room))
-            for update in files.enter_context(closing(super().generate(request, stop))):
+        while not stop.is_set() and (to := self._step_for(request)) != self._at:
+            yield Progress("Loading the model", 0, length)
+            self._move(to, request.prompt)
+        if (room := self.plan.layout.context - length) <= 0:
+            yield Generation((), "cancelled" if stop.is_set() else "length", 0, 0, 0, 0)
+            return
+        faster = self._steps[min(self._at, self._first_with_room(2 * length))]
+        share_lost = 1 - self.plan.predicted_decode[0] / faster.predicted_decode[0]
+        states = (self._file.path, *request.saved_states)
+        request = replace(request, max_tokens=min(request.max_tokens, room), saved_states=states)
+        with closing(super().generate(request, stop)) as updates:
+            for update in updates:
                 if isinstance(update, Generation):
+                    self._file.path.unlink(missing_ok=True)
                     self._lost_seconds = self._lost_seconds + share_lost * update.decode_seconds if share_lost else 0
                 yield update
 
@@ -97,11 +104,11 @@ class GrowingEngine(Engine):
     def _first_with_room(self, tokens: int) -> int:
         return next((at for at, step in enumerate(self._steps) if step.layout.context >= tokens), len(self._steps) - 1)
 
-    def _move(self, to: int, prompt: Sequence[int], path: Path) -> None:
+    def _move(self, to: int, prompt: Sequence[int]) -> None:
         """If the step cannot be loaded, the next request loads the present one again."""
         earlier, self._lost_seconds = self.plan, 0
         if self._process.alive:
-            self._process.call(SaveState(StateFile(path, self._max_bytes), prompt))  # else the prompt is read again
+            self._process.call(SaveState(self._file, prompt))  # else the prompt is read again
         self._process.close()  # first, since both would not fit
         try:
             self.plan = _confirmed(self.path, self._steps[to], self._steps[to].layout.context)

@@ -172,6 +172,8 @@ def plan_models(
 def load_models(
     loader: Loader, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport
 ) -> LoadedModels:
+    if options.drafting != NO_DRAFTING and (isinstance(plans.header, RemoteModel) or not options.speculate):
+        raise RefusedError("--mtp and --draft-model need --speculate, and cannot be used with --base-url.")
     if not isinstance(model := plans.header, RemoteModel):
         return loader.load(plans, options, state, on_report)
     from edgekit.chat.remote import RemoteBackend  # slow to import

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +18,7 @@ from edgekit.chat.backend import Backend
 from edgekit.model import catalog
 from edgekit.model.header import Header
 from edgekit.model.remote import RemoteModel
-from edgekit.profiles.layout import Overrides
+from edgekit.profiles.layout import NO_DRAFTING, Overrides
 from edgekit.profiles.plan import Plan
 from edgekit.sandbox.lease import Lease, clear_abandoned
 from edgekit.session import run_task
@@ -177,6 +178,9 @@ class Session:
     def reload(self, model: Path, overrides: Overrides) -> None:
         """Go on with another model or plan. If that fails, the earlier one is loaded again."""
         header, earlier = read_chat_model(model), self.models.plans
+        if self.options.drafting != NO_DRAFTING and model != self.models.source:
+            self.options, self._loader = replace(self.options, drafting=NO_DRAFTING), LocalLoader(NO_DRAFTING)
+            self._on_event(events.Warning("The drafter was chosen for the earlier model, so it is no longer used."))
         self._save_cache()
         self.models.close()  # first, so that its memory counts as free
         try:

@@ -2,12 +2,21 @@
 
 from dataclasses import replace
 from threading import Event
+from unittest import mock
 
 import pytest
 
 from edgekit.agent import events
+from edgekit.engine import growing
+from edgekit.engine.crash import EngineMemoryError
 from edgekit.profiles import growth
+from edgekit.profiles.layout import Drafting, Overrides
+from edgekit.system.errors import RefusedError
 from tests.agent.support import DONE, SOURCE, calling, context_ids, of_kind
+
+
+def with_context(plan, context):
+    return replace(plan, layout=replace(plan.layout, context=context))
 
 
 def reads(stream):
@@ -48,10 +57,7 @@ def test_the_system_prompt_is_read_while_the_first_tests_run(open_session, home)
 
 
 def test_a_conversation_moves_to_a_larger_plan_in_place_of_a_compaction(open_session, repository, monkeypatch):
-    def two_steps(plan):
-        return [replace(plan, layout=replace(plan.layout, context=2048)), plan]
-
-    monkeypatch.setattr(growth, "steps", two_steps)
+    monkeypatch.setattr(growth, "steps", lambda plan: [with_context(plan, 2048), plan])
     (repository / "big.py").write_text(SOURCE)
     with open_session() as session:
         assert (session.plan.layout.context, session.backend.context) == (2048, 16_384)
@@ -63,3 +69,23 @@ def test_a_conversation_moves_to_a_larger_plan_in_place_of_a_compaction(open_ses
         [2048, 16_384],
     )
     assert "To stay on the fastest, give --ctx 2048." in session.warnings[-1]
+
+
+def test_a_conversation_is_compacted_if_the_larger_plan_cannot_load(open_session, repository, monkeypatch):
+    monkeypatch.setattr(growth, "steps", lambda plan: [with_context(plan, 2048), plan])
+    (repository / "big.py").write_text(SOURCE)
+    with open_session() as session:
+        monkeypatch.setattr(growing, "_confirmed", mock.Mock(side_effect=EngineMemoryError("Full.", of_ram=True)))
+        stream = session.do("Go.", calling("Read", file_path="big.py"), DONE)
+    assert (stream[-1].reason, len(of_kind(stream, events.Compacted))) == ("finished", 1)
+    assert "the context ends at 2,048 tokens" in session.warnings[-1]
+
+
+def test_a_drafter_needs_speculation_and_stays_behind_when_the_model_changes(open_session, speaker, fixing_parrot):
+    drafting = Drafting(draft_model=speaker)
+    with pytest.raises(RefusedError, match="need --speculate"), open_session(drafting=drafting, speculate=False):
+        pass
+    with open_session(drafting=drafting) as session:
+        assert (session.do("Go.", DONE)[-1].reason, session.plan.shape.drafter.path) == ("finished", speaker)
+        session.reload(fixing_parrot, Overrides(8192))
+        assert (session.plan.shape.drafter, "no longer used" in session.warnings[-1]) == (None, True)

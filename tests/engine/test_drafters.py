@@ -69,7 +69,7 @@ def load(checkpoint):
     path = convert(str(checkpoint[0]), checkpoint[0] / "a.gguf", file_type="F32", keep_mtp=True).header.path
     library.load_backends()
     llama_cpp.llama_backend_init()
-    return Load(path, context=512, threads=1, ubatch=32, mtp=True)
+    return Load(path, context=512, threads=1, ubatch=32, mtp=True, warmup_tokens=8)
 
 
 @torch.no_grad()
@@ -110,6 +110,7 @@ def test_both_drafters_go_on_past_their_window(load, monkeypatch):
     for module in (mtp, draft_model):
         monkeypatch.setattr(module, "DRAFT_CONTEXT", 256)
         monkeypatch.setattr(module, "DRAFT_UBATCH", 32)
+        monkeypatch.setattr(module, "MAX_CATCH_UP", 128)
     monkeypatch.setattr(mtp, "_WINDOW", 192)
     load, text = replace(load, context=1024), TEXT * 15
     context = Context(Model(load), load)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edgekit.engine.native.context import Context
 from edgekit.engine.native.model import Model
 from edgekit.engine.protocol import Load
+from edgekit.engine.speculative.learned import MAX_CATCH_UP
 from edgekit.profiles.memory import DRAFT_CONTEXT, DRAFT_UBATCH
 
 _ROOM = 16  # for a draft
@@ -34,10 +35,10 @@ class DraftModel:
         self._start = 0  # of the window, in the text
 
     def logits_after(self, text: Sequence[int], unchanged: int) -> NDArray[np.float32]:
-        context, longest = self._context, self._context.size - _ROOM
-        if unchanged <= self._start or len(text) <= self._start or len(text) - self._start > longest:
-            # Half a window, so that it is not read again at every token.
-            self._start = 0 if len(text) <= longest else len(text) - longest // 2
+        context, end = self._context, len(text)
+        is_behind = unchanged <= self._start or end - unchanged > MAX_CATCH_UP
+        if is_behind or not self._start < end <= self._start + context.size - _ROOM:
+            self._start = max(0, end - MAX_CATCH_UP)
         window = text[self._start :]
         context.rewind_for(window)
         context.extend(window[len(context.tokens) : -1])

@@ -17,6 +17,7 @@ from edgekit.engine.speculative.learned import LearnedDrafter
 from edgekit.engine.speculative.lookup import LookupDrafter
 from edgekit.engine.speculative.markup import MarkupDrafter
 from edgekit.engine.speculative.speculator import Speculator
+from edgekit.model.catalog import Sampling
 from edgekit.system.progress import Progress
 
 
@@ -29,8 +30,19 @@ class Generator:
         self._cancelled = cancelled
         model = context.model
         drafters = MarkupDrafter(model.tokenize), LookupDrafter(model.tokenize, model.piece, context.size)
-        self._speculator = Speculator(drafters, _learned_drafter(context, load), is_recurrent=context.is_recurrent)
+        self._learned = _learned_drafter(context, load)
+        self._speculator = Speculator(drafters, self._learned, is_recurrent=context.is_recurrent)
         self.state_files = StateFiles(context, load)
+
+    def warm_up(self, tokens: int) -> None:
+        """So that a GPU allocates now, and not in mid-reply."""
+        context = self._context
+        context.warm_up(tokens)
+        if self._learned:
+            context.extend(text := [0] * context.max_outputs)
+            self._learned.begin(Generate([*text, 0], 0, Sampling()))
+            self._learned.draft(1)
+            context.clear()
 
     def generate(self, request: Generate) -> Generation:
         context, started = self._context, perf_counter()

@@ -12,6 +12,7 @@ from edgekit.engine.native import log
 from edgekit.engine.native.context import Context, context_parameters, floats
 from edgekit.engine.native.model import BAD_FILE_ADVICE
 from edgekit.engine.protocol import Load
+from edgekit.engine.speculative.learned import MAX_CATCH_UP
 from edgekit.profiles.memory import DRAFT_CONTEXT, DRAFT_UBATCH
 
 _WINDOW = DRAFT_CONTEXT - 2 * DRAFT_UBATCH  # leaves the cache room for a batch and a draft
@@ -55,9 +56,9 @@ class MtpHead:
         if end - 2 not in self._known:
             return None
         start = min(self._fed, unchanged, end - 1)
-        if start - 1 not in self._known:
+        if start - 1 not in self._known or end - start > MAX_CATCH_UP:
             llama_cpp.llama_memory_clear(self._memory, False)
-            start = self._known.start + 1
+            start = max(self._known.start + 1, end - MAX_CATCH_UP)
         llama_cpp.llama_memory_seq_rm(self._memory, 0, start, -1)
         for at in range(start, end, DRAFT_UBATCH):
             until = min(at + DRAFT_UBATCH, end)

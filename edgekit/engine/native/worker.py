@@ -102,7 +102,7 @@ class Worker:
         # Only a Cancel can arrive during a request, and it stays in the pipe until `serve` drops it.
         self._generator = Generator(self._context, request, self._connection.send, self._connection.poll)
         if request.warmup_tokens:
-            self._context.warm_up(request.warmup_tokens)
+            self._generator.warm_up(request.warmup_tokens)
         return self._context.model.describe(self._context.size)
 
 

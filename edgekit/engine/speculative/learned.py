@@ -11,6 +11,7 @@ from edgekit.engine.protocol import Generate
 from edgekit.engine.speculative.drafter import Draft, Region
 from edgekit.engine.tokens import common_prefix_length
 
+MAX_CATCH_UP = 512  # tokens; a predictor that is further behind skips ahead, so that the reply never stalls for long
 _MAX_TOKENS = 7
 _MIN_PROBABILITY = 0.4  # of the whole draft; a less likely token would not repay its place in the batch
 _CONFIDENT = 0.85
