@@ -8,7 +8,7 @@ _WORDS = (
     (float("inf"), "far from its base. Use a larger file, or a smaller model with more bits."),
 )
 # Measured in docs/benchmarks.md.
-FOR_SCALE = "SmolLM2-1.7B solves 12 of 15 easy repairs both at a KL of 0.05 and at 0.23."
+FOR_SCALE = "SmolLM2-1.7B solves 12 of 15 easy repairs at a KL of 0.23, and 5 at 0.42. At Q8_0 it solves 13."
 
 
 def in_words(report: QualityReport) -> str:
