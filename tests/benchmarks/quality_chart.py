@@ -21,8 +21,8 @@ def draw(files, path):
         axes.plot(sizes, divergences, "o-", label=tool)
         for size, divergence, kind in points:
             axes.annotate(kind, (size, divergence), (6, 4), textcoords="offset points", fontsize=8)
+    axes.margins(0.15)
     axes.set(xlabel="File size, MB", ylabel="KL divergence from F16", ylim=(0, None))
-    axes.margins(x=0.12)
     axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
     axes.legend()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "edgekit"}):
