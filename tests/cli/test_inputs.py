@@ -27,7 +27,7 @@ def run(scripted_model, repository):
         done = CliRunner().invoke(
             commands, list(map(str, ["run", *arguments, *options])), stdin, catch_exceptions=False
         )
-        backend = session_module.LocalLoader().backend
+        backend = session_module.LocalLoader(None).backend
         return done, backend.last_prompt if backend.requests else ""
 
     return running
