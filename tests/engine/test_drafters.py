@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen35
 
-from edgekit.engine.native import draft_model, library, mtp
+from edgekit.engine.native import draft_model, library, log, mtp
 from edgekit.engine.native.context import Context
 from edgekit.engine.native.model import Model
 from edgekit.engine.process import EngineProcess
@@ -67,6 +67,7 @@ def checkpoint(tmp_path_factory):
 @pytest.fixture(scope="module")
 def load(checkpoint):
     path = convert(str(checkpoint[0]), checkpoint[0] / "a.gguf", file_type="F32", keep_mtp=True).header.path
+    log.clear_errors()  # of other tests in this process
     library.load_backends()
     llama_cpp.llama_backend_init()
     return Load(path, context=512, threads=1, ubatch=32, mtp=True, warmup_tokens=8)
