@@ -27,7 +27,7 @@ def options_of(monkeypatch, fixing_parrot, repository):
     def read(*flags):
         seen = []
 
-        def stop(_model, options, _on_event):
+        def stop(_model, options, _on_event, loader=None):
             seen.append(options)
             raise RefusedError("far enough")
 
