@@ -84,6 +84,12 @@ def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memor
     return _with_drafter(device, host, shape, layout, profile) if shape.drafter else (device, host)
 
 
+def with_sequences(memory: Memory, shape: ModelShape, layout: Layout, count: int) -> Memory:
+    """Sequences share the cache. Each has a state, copies of it in a batch, and a list of its cells."""
+    more = count * layout.context * _F32 + (count - 1) * _state_copies(shape)
+    return replace(memory, recurrent=memory.recurrent * count, compute=memory.compute and memory.compute + more)
+
+
 def _with_drafter(
     device: Memory, host: Memory, shape: ModelShape, layout: Layout, profile: Profile
 ) -> tuple[Memory, Memory]:
@@ -153,9 +159,12 @@ def _compute_buffer(shape: ModelShape, layout: Layout, live_rows: int = 5) -> in
     """The peak size of the intermediate tensors of one micro-batch."""
     inputs = _hidden_rows(shape, layout, live_rows)
     widest = max(layout.ubatch * 3 * shape.feed_forward * _F32, _logits(shape, layout))
-    states = 3 * max(layer.state_bytes for layer in shape.layers)
     scores = 0 if layout.flash_attention else layout.ubatch * layout.context * shape.heads * _F32
-    return max(inputs + widest, states) + _mask(layout) + scores
+    return max(inputs + widest, _state_copies(shape)) + _mask(layout) + scores
+
+
+def _state_copies(shape: ModelShape) -> int:
+    return 3 * max(layer.state_bytes for layer in shape.layers)
 
 
 def _device_compute_buffer(shape: ModelShape, layout: Layout, gpu: Gpu, host_layers: Sequence[Layer]) -> int:

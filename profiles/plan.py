@@ -9,10 +9,12 @@ from edgekit.install.backends import MISCOMPILING_CUDA
 from edgekit.model.shape import ModelShape
 from edgekit.profiles.layout import Layout, Overrides, cache_types
 from edgekit.profiles.measurements import NO_RECORDS, Measurement, Records
-from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes, estimate
+from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes, estimate, scored_tokens, with_sequences
 from edgekit.profiles.profile import Profile
 from edgekit.profiles.speed import Range, decode_range, prefill_range
 from edgekit.system.display import memory_size
+
+_MAX_SEQUENCES = 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Plan:
     records: Records = NO_RECORDS
     notes: tuple[str, ...] = ()  # what happened to the plan after it was chosen
     engine_buffers: Buffers | None = None
+    sequences: int = 1  # replies that can be decoded at once
 
     @property
     def ram_bytes(self) -> int:
@@ -124,6 +127,16 @@ class Plan:
             for place, memory in enumerate((self.device, self.host))
         )
         return replace(self, device=device, host=host, engine_buffers=buffers)
+
+    def with_sequences(self) -> Self:
+        """The plan with as many sequences as its spare memory holds."""
+        if self.sequences > 1 or self.shape.drafter or not self.shape.is_modelled:
+            return self
+        for count in range(min(_MAX_SEQUENCES, scored_tokens(self.layout.ubatch)), 1, -1):
+            device, host = (with_sequences(own, self.shape, self.layout, count) for own in (self.device, self.host))
+            if (plan := replace(self, device=device, host=host, sequences=count)).fits:
+                return plan
+        return self
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -46,6 +46,10 @@ class Request:
     stop_when: Callable[[str], bool] | None = None  # called with the answer so far
     cache_key: str = ""  # names the conversation that the request continues; the main one's is empty
     may_be_edited: bool = False  # whether the next request may change the last message
+    ends_with_code: bool = False  # whether `stop_when` looks for the end of a code block
+    prediction: str = ""  # text that the reply is likely to copy, with changes
+    later_seeds: tuple[int | None, ...] = ()  # of later tries that may make the same request
+    chance_of_later: float = 0  # that they do
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,9 @@ class Backend(Protocol):
 
     def prefill(self, request: Request, stop: Event) -> Iterator[Prefill]:
         """Read the request's system message and tools ahead of its first task. The next usage includes this."""
+
+    def decode_ahead(self, *, is_on: bool) -> None:
+        """While this is on, the replies for the last request's `later_seeds` may be decoded in the background."""
 
     def restore(self, request: Request, tokens: Tokens) -> None:
         """Use tokens from earlier completions as the request's messages, unless their encoding differs."""

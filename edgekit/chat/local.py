@@ -120,8 +120,7 @@ class LocalBackend:
     def complete(self, request: Request, stop: Event) -> Generator[Delta, None, Completion]:
         cache = self.cache_for(request)
         previous, transcript = cache.transcript.tokens, cache.encode(request.messages)
-        if len(transcript.tokens) >= self.context:
-            raise ContextFullError(len(transcript.tokens), self.context)
+        self._check_room(transcript)
         whole = not previous or transcript.tokens[: len(previous)] != previous
         added = transcript.tokens if whole else transcript.tokens[len(previous) :]
         prompt = Tokens(tuple(added), transcript.in_reasoning, cache.encoding, whole)
@@ -131,8 +130,7 @@ class LocalBackend:
         parser.continues_text = isinstance(request.messages[-1], AssistantMessage) and not transcript.in_reasoning
         reasoning = ReasoningTracker(transcript.in_reasoning, layout.sampled_reasoning)
         generation = yield from self._stream_reply(request, cache, transcript, parser, reasoning, stop)
-        if len(transcript.tokens) >= self.context:  # a larger plan could not be loaded
-            raise ContextFullError(len(transcript.tokens), self.context)
+        self._check_room(transcript)  # a larger plan may have failed to load
         message, error = parser.message(cut_off=generation.finish != "stop", id_seed=len(transcript.tokens))
         if generation.tokens or generation.finish != "cancelled":
             transcript.append([message], generation.tokens, in_reasoning=reasoning.is_open)
@@ -160,6 +158,9 @@ class LocalBackend:
                 self._prefilled = "" if update.finish == "cancelled" else cache.encoding
             elif not isinstance(update, str):
                 yield Prefill(int(update.done), int(update.total))
+
+    def decode_ahead(self, *, is_on: bool) -> None:
+        self.engine.decode_ahead(is_on=is_on)
 
     def restore(self, request: Request, tokens: Tokens) -> None:
         cache = self.cache_for(request)
@@ -193,6 +194,10 @@ class LocalBackend:
         cache = PromptCache(template, style, system, self.engine.tokenize, (*loaded.special_tokens, *self._pruning))
         self._caches[request.cache_key] = inputs, cache
         return cache
+
+    def _check_room(self, transcript: TokenTranscript) -> None:
+        if len(transcript.tokens) >= self.context:
+            raise ContextFullError(len(transcript.tokens), self.context)
 
     def _stream_reply(
         self,
@@ -231,8 +236,7 @@ class LocalBackend:
             transcript.tokens[:],
             limit,
             sampling if settings.temperature is None else replace(sampling, temperature=settings.temperature),
-            # One seed for every turn would replay the same random numbers each time.
-            seed=None if settings.seed is None else (settings.seed + length) % 2**31,
+            seed=_turn_seed(settings.seed, length),
             grammar=request.grammar or cache.style.grammar(request.tool_choice, request.messages),
             json_schema=request.json_schema,
             end_tokens=self._end_tokens(cache.template),
@@ -240,11 +244,14 @@ class LocalBackend:
             reasoning_tags=cache.template.layout.sampled_reasoning,
             thinking_budget=budget,
             speculate=self.speculates,
-            lookup_texts=cache.style.lookup_texts(request.messages),
+            lookup_texts=(request.prediction,) if request.prediction else cache.style.lookup_texts(request.messages),
             call_markup=cache.style.call_markup,
             saved_states=tuple(filter(None, states)),
             shared_prefix=prefix,
             checkpoint_at=transcript.before_last or cache.system_tokens if request.may_be_edited else None,
+            ends_with_code=request.ends_with_code,
+            later_seeds=tuple(_turn_seed(seed, length) for seed in request.later_seeds),
+            chance_of_later=request.chance_of_later,
         )
 
     def _shared_prefix(self, cache: PromptCache) -> SharedPrefix | None:
@@ -264,6 +271,11 @@ class LocalBackend:
         self._unsaved.add(generation)
         if self._unsaved.are_worth_saving(length):
             self.save_state()
+
+
+def _turn_seed(seed: int | None, prompt_tokens: int) -> int | None:
+    """One seed for every turn would replay the same random numbers each time."""
+    return None if seed is None else (seed + prompt_tokens) % 2**31
 
 
 def usage_of(generation: Generation) -> Usage:

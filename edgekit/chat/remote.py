@@ -86,6 +86,9 @@ class RemoteBackend:
     def prefill(self, request: Request, stop: Event) -> Iterator[Prefill]:
         return iter(())
 
+    def decode_ahead(self, *, is_on: bool) -> None:
+        """A server is asked for one reply at a time."""
+
     def restore(self, request: Request, tokens: Tokens) -> None:
         """The cache is the server's."""
 

@@ -1,7 +1,7 @@
 """A model loaded from a plan."""
 
 from collections.abc import Generator
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -9,7 +9,18 @@ from threading import Event
 from edgekit.engine.crash import EngineError, EngineMemoryError
 from edgekit.engine.load_request import load_request
 from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import Generate, Generation, Load, Loaded, Logits, SaveState, StateFile, Tokenize, Update
+from edgekit.engine.protocol import (
+    DecodeAhead,
+    Generate,
+    Generation,
+    Load,
+    Loaded,
+    Logits,
+    SaveState,
+    StateFile,
+    Tokenize,
+    Update,
+)
 from edgekit.profiles.advice import what_would_fit
 from edgekit.profiles.host import read_host
 from edgekit.profiles.plan import Plan
@@ -80,6 +91,12 @@ class Engine(AbstractContextManager["Engine", None]):
                 if error.of_ram or has_text:
                     raise
                 self._start_or_shrink(unreported, self._smaller(self._with_fixed_context(), error))
+
+    def decode_ahead(self, *, is_on: bool) -> None:
+        """Whether to use the time between requests for later tries."""
+        if self.plan.sequences > 1 and self._process.alive and not self._process.busy:
+            with suppress(EngineError):  # the next request loads the model again
+                self._process.call(DecodeAhead(is_on))
 
     def kill_if_busy(self) -> None:
         """Shut down permanently if a request is running, without waiting for it. Any thread may call this."""

@@ -26,6 +26,7 @@ def load_request(path: Path, plan: Plan) -> Load:
         warmup_tokens=_warmup_tokens(gpu, layout.ubatch) if gpu and layout.gpu_layers else 0,
         mtp=bool(drafter and not drafter.path),
         draft_model=drafter.path if drafter else None,
+        sequences=plan.sequences,
     )
 
 

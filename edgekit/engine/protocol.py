@@ -48,6 +48,7 @@ class Load(EngineRequest[Loaded]):
     warmup_tokens: int = 0  # run at once, so that memory allocated on first use is allocated during the load
     mtp: bool = False  # draft with the file's MTP block
     draft_model: Path | None = None
+    sequences: int = 1  # how many replies to one prompt can be decoded at once. Only one with a learned drafter
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,16 @@ class Generate(EngineRequest[Generation]):
     shared_prefix: SharedPrefix | None = None
     checkpoint_at: int | None = None  # where the next prompt may well depart from this one
     resumed: int = 0  # how many of the prompt's last tokens are the reply so far
+    ends_with_code: bool = False  # the reader may cancel at the end of a code block
+    later_seeds: tuple[int | None, ...] = ()  # with which the same request may be made again
+    chance_of_later: float = 0  # that such a request is made
+
+
+@dataclass(frozen=True)
+class DecodeAhead(EngineRequest[None]):
+    """Whether to go on between requests with the replies for the last `later_seeds`."""
+
+    is_on: bool
 
 
 @dataclass(frozen=True)

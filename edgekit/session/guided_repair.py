@@ -28,6 +28,7 @@ from edgekit.system.errors import cause_of
 _MOST_MISSES = 3  # pieces in a row whose change is dropped, after which a try ends
 _SHARE_WORTH_SHOWING = 0.5  # of the likeliest piece's score
 _SHARE_OF_A_CALLER = 0.7
+CHANCE_OF_A_RETRY, CHANCE_AFTER_A_MISS = 0.35, 0.7  # that a later try asks for the same piece
 _PROSE_TOKENS = 300
 _NEW_CODE_TOKENS = 1200
 _SHORTEST_TEST_LIMIT = 20  # seconds; a change may loop for ever
@@ -49,7 +50,8 @@ class _State:
 
 
 class GuidedRepair:
-    def __init__(self, task: TaskContext) -> None:
+    def __init__(self, task: TaskContext, tries: int) -> None:
+        self._tries = tries
         self._task, self._text = task, task.history.current_task()
         if _TRYING_AGAIN.fullmatch(self._text):
             self._text = next((one for one in reversed(task.history.tasks()) if not _TRYING_AGAIN.fullmatch(one)), "")
@@ -92,7 +94,11 @@ class GuidedRepair:
             missed.add(piece)
             if not (answer := (yield from self._propose(piece, state, number))):
                 continue
-            after = yield from self._tested(summary=f"{state.result.summary}\n\n{_summary(piece, answer)}".strip())
+            self._backend.decode_ahead(is_on=True)
+            try:
+                after = yield from self._tested(f"{state.result.summary}\n\n{_summary(piece, answer)}".strip())
+            finally:
+                self._backend.decode_ahead(is_on=False)
             tested.append(after.result)
             yield (verdict := _verdict(state, after, piece))
             if after.result.outcome != "failed" and verdict.kept:
@@ -174,6 +180,11 @@ class GuidedRepair:
             max_tokens=None if settings.thinking and backend.can_reason else room,
             stop_when=partial(is_answered, piece),
             cache_key="guided",
+            ends_with_code=True,
+            prediction=prompt.prediction(piece),
+            # Later tries begin at the start, and will hardly come to the same changes.
+            later_seeds=tuple(map(task.seed, range(number + 1, self._tries + 1))) if state is self._start else (),
+            chance_of_later=CHANCE_OF_A_RETRY if self._shown.total() == 1 else CHANCE_AFTER_A_MISS,
         )
 
     def _attachments(self, piece: CodePiece) -> list[str]:

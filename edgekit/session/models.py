@@ -147,18 +147,26 @@ class LocalLoader:
                 engine = start_engine(header.path, plan, store.system_prompts, store.max_bytes, on_report)
                 return LocalBackend(engines.enter_context(engine), header, store, speculate=options.speculate)
 
-            main = searcher = start(plans.header, plans.plan, state)
+            # The explorer's plan has taken what was spare.
+            is_parallel = _makes_guided_tries(plans.header, options) and not plans.explorer_plan
+            main = searcher = start(plans.header, plans.plan.with_sequences() if is_parallel else plans.plan, state)
             if plans.explorer_header and plans.explorer_plan:
                 searcher = start(plans.explorer_header, plans.explorer_plan, None)
             in_use = tuple(dict.fromkeys((main.engine, searcher.engine)))
-            loaded = main.engine.plan if len(main.engine.steps) == 1 else plans.plan
-            models = LoadedModels(replace(plans, plan=loaded), main, searcher, engines=in_use)
+            models = LoadedModels(plans, main, searcher, engines=in_use)
             warnings = [*plans.plan.warnings, *plans.plan.notes, *models.take_notices(), *main.warnings]
             if searcher is not main:
                 warnings += searcher.warnings
             for warning in warnings:
                 on_report(progress.Warning(warning))
-            return replace(models, close=engines.pop_all().close)
+            return replace(models, plans=replace(plans, plan=models.chosen_plan), close=engines.pop_all().close)
+
+
+def _makes_guided_tries(header: Header, options: SessionOptions) -> bool:
+    """A guess, since only the loaded model shows whether its template can call tools."""
+    has_tools = bool(header.tool_template) or "tool" in header.chat_template
+    is_guided = options.strategy == "guided" or (options.strategy == "auto" and not has_tools)
+    return is_guided and options.tries != 1 and options.speculate
 
 
 def plan_models(
@@ -172,12 +180,12 @@ def plan_models(
 def load_models(
     loader: Loader, plans: ModelPlans, options: SessionOptions, state: Path | None, on_report: OnReport
 ) -> LoadedModels:
-    if options.drafting != NO_DRAFTING and (isinstance(plans.header, RemoteModel) or not options.speculate):
-        raise RefusedError("--mtp and --draft-model need --speculate, and cannot be used with --base-url.")
     if not isinstance(model := plans.header, RemoteModel):
         return loader.load(plans, options, state, on_report)
     from edgekit.chat.remote import RemoteBackend  # slow to import
 
+    if options.drafting != NO_DRAFTING:
+        raise RefusedError("--mtp and --draft-model cannot be used with --base-url. Leave out one or the other.")
     on_report(progress.Warning(model.warning))
     if plans.explorer_header:
         on_report(progress.Warning(f"The server's model explores too, so {plans.explorer_header.name} is not loaded."))

@@ -9,6 +9,7 @@ from edgekit.agent import records
 from edgekit.agent.records import StrategyChoice as StrategyChoice
 from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
 from edgekit.system.config import ServerTable
+from edgekit.system.errors import RefusedError
 
 if TYPE_CHECKING:  # every command imports this module, even `--help`
     from edgekit.model.catalog import ModelDefaults
@@ -55,6 +56,10 @@ class SessionOptions:
     servers: Mapping[str, ServerTable] = field(default_factory=dict)
     mcp: bool | None = None  # whether the model gets their tools; else unless it was trained on a fixed set
     patch_copy: Path | None = None  # kept up to date with the patch, even an empty one
+
+    def __post_init__(self) -> None:
+        if self.drafting != NO_DRAFTING and not self.speculate:
+            raise RefusedError("--mtp and --draft-model need --speculate. Leave out --no-speculate.")
 
     def resuming(self, name: str) -> "SessionOptions":
         """For another session, which keeps its own settings."""

@@ -241,7 +241,8 @@ class Session:
         )
 
     def _load(self, plans: ModelPlans) -> None:
-        self.models = load_models(self._loader, plans, self.options, self.journal.folder.state, self._on_event)
+        options = replace(self.options, strategy=self.settings.strategy, tries=self.settings.tries)
+        self.models = load_models(self._loader, plans, options, self.journal.folder.state, self._on_event)
 
     def _switch_to(self, plans: ModelPlans) -> None:
         self._load(plans)

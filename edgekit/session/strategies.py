@@ -75,7 +75,8 @@ def _tools_try(task: TaskContext, start: Patch, number: int) -> Generator[Event,
 
 
 def _guided(task: TaskContext, start: Patch, *, is_fallback: bool = False) -> Generator[Event, None, list[TryResult]]:
-    repair = GuidedRepair(task)
+    count = task.settings.tries or _GUIDED_TRIES
+    repair = GuidedRepair(task, count)
     if failure := (yield from repair.prepare(needs_failure=is_fallback)):
         return [failure]
-    return (yield from tries.run_tries(task, start, task.settings.tries or _GUIDED_TRIES, "guided", repair.one_try))
+    return (yield from tries.run_tries(task, start, count, "guided", repair.one_try))

@@ -81,6 +81,14 @@ def test_a_conversation_is_compacted_if_the_larger_plan_cannot_load(open_session
     assert "the context ends at 2,048 tokens" in session.warnings[-1]
 
 
+@pytest.mark.parametrize(
+    ("chosen", "sequences"), [({}, 1), ({"strategy": "guided"}, 4), ({"strategy": "guided", "tries": 1}, 1)]
+)
+def test_room_for_parallel_tries_is_taken_only_for_guided_ones(open_session, chosen, sequences):
+    with open_session(**chosen) as session:
+        assert session.plan.sequences == sequences
+
+
 def test_a_drafter_needs_speculation_and_stays_behind_when_the_model_changes(open_session, speaker, fixing_parrot):
     drafting = Drafting(draft_model=speaker)
     with pytest.raises(RefusedError, match="need --speculate"), open_session(drafting=drafting, speculate=False):

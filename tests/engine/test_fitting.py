@@ -56,6 +56,13 @@ def assert_as_planned(probe, path, plan):
 
 
 @pytest.mark.parametrize("name", ["frognano", "nanbeige", "fastcontext"])
+def test_the_buffers_of_parallel_sequences_are_planned(probe, twins, twin_shapes, name):
+    plan = plan_shape(twin_shapes[name], CPU, Overrides(16_384)).with_sequences()
+    assert plan.sequences == 4
+    assert_as_planned(probe, twins[name], plan)
+
+
+@pytest.mark.parametrize("name", ["frognano", "nanbeige", "fastcontext"])
 def test_buffers_equal_the_engines_own(probe, twins, twin_shapes, name):
     kv_types = ("f16", "q8_0", "q4_0", "q8_0/f16")
     grid = [Overrides(c, 0, kv, u) for c, kv, u in itertools.product((256, 5000, 131_072), kv_types, (8, 128))]

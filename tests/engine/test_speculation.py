@@ -129,6 +129,23 @@ def test_lookup_drafts_from_the_prompt_and_from_the_lookup_texts():
         assert (bytes(draft.tokens) if (draft := drafter.draft(2)) else b"") == expected
 
 
+def test_the_old_code_is_drafted_from_its_start_and_again_after_a_changed_line():
+    def words(text):
+        return [vocabulary.setdefault(word, len(vocabulary)) for word in text.split()]
+
+    vocabulary, drafts = {}, []
+    drafter = LookupDrafter(words, lambda token: list(vocabulary)[token].encode(), context_size=99)
+    drafter.begin(
+        request_with(words("``` py a b c ; d e f ; ``` ``` py test ```"), lookup_texts=("``` py a b c ; d e f ; ```",))
+    )
+    for written in ("Here: ``` py", "a x y ; d"):
+        for token in words(written):
+            drafter.append(token)
+        drafts.append(drafter.draft(2))
+    assert [draft.tokens for draft in drafts] == [words("a b"), words("e f")]
+    assert {region for draft in drafts for region in draft.regions} == {Region.CODE}
+
+
 def speed_up(extra, rate, turns=6, length=100):
     """On a made-up machine, where each further token of a batch costs `extra` steps, and there is always a draft."""
     policy, rng, spent = DraftPolicy(), random.Random(0), []

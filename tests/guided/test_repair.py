@@ -56,6 +56,19 @@ def test_each_try_starts_afresh_with_its_own_seed_and_the_patch_is_the_winners(g
     assert (b"* 1" in patch.content, patch.files[0].added, stream[-1].steps) == (False, 1, 4)
 
 
+def test_the_backend_is_told_of_later_tries_and_may_decode_them_only_during_the_tests(guided):
+    with guided(seed=5) as session:
+        backend = session.backend
+        backend.turns += [WRONG, WRONG, RIGHT]
+        ahead = [(type(event), backend.decodes_ahead) for event in session.ask(TASK)]
+    first, second, third = backend.requests
+    assert first.later_seeds == (second.settings.seed, third.settings.seed, *third.later_seeds)
+    assert first.chance_of_later < second.chance_of_later
+    assert "```python\ndef median(" in first.prediction
+    assert [is_on for kind, is_on in ahead if kind is events.TestRun] == [False, True, True]
+    assert not any(is_on for kind, is_on in ahead if kind in (events.Piece, events.Verdict, events.Done))
+
+
 def test_if_no_try_passes_the_best_is_offered_as_failed(guided, repository):
     write(repository, {".venv/pyvenv.cfg": ""})  # without pytest, so that unittest is what is detected
     with guided(tries=3, test=None) as session:

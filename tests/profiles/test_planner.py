@@ -256,3 +256,18 @@ def test_frognano_starts_at_full_speed_on_4_gb_and_reaches_its_whole_context(con
 def test_a_plan_stays_where_there_is_nothing_to_trade_or_the_user_fixed_it(device, overrides):
     plan = plan_shape(published_shape(FROGNANO, "IQ2_M"), named_profile(device), overrides)
     assert growth.steps(plan) == [plan]
+
+
+@given(shapes, profiles, st.sampled_from([None, 256]))
+def test_more_sequences_take_only_spare_memory_and_a_state_each(shape, profile, context):
+    plan = plan_shape(shape, profile, Overrides(context))
+    wider = plan.with_sequences()
+    assert (wider.layout, wider.fits, wider.with_sequences()) == (plan.layout, plan.fits, wider)
+    state = sum(layer.state_bytes for layer in shape.layers)
+    assert wider.device.recurrent + wider.host.recurrent == wider.sequences * state
+
+
+@pytest.mark.parametrize(("context", "sequences"), [(8192, 4), (None, 1)])
+def test_frognano_gives_no_context_up_for_more_sequences(context, sequences):
+    plan = plan_shape(published_shape(FROGNANO, "IQ2_M"), named_profile("gpu-4gb"), Overrides(context))
+    assert plan.with_sequences().sequences == sequences

@@ -22,7 +22,7 @@ def count_tokens(text):
 class ScriptedBackend:
     """A turn is a reply's raw text, or an error to raise. One that has `</think>` starts in its reasoning."""
 
-    can_reason = False
+    can_reason = decodes_ahead = False
 
     def __init__(self, turns=(), context=16_384, *, supports_tools=True):
         self.turns, self.requests = list(turns), []
@@ -62,6 +62,9 @@ class ScriptedBackend:
 
     def prefill(self, request, stop):
         return iter(())
+
+    def decode_ahead(self, *, is_on):
+        self.decodes_ahead = is_on
 
     def restore(self, request, tokens):
         pass

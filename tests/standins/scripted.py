@@ -57,7 +57,7 @@ def scripted_engines(folder):
 
 
 def reckless_engines():
-    """Engines that start inside this block sample freely, and verify every draft whatever it costs."""
+    """Engines that start inside this block sample freely, and take on every draft and later try whatever it costs."""
     return as_worker("")
 
 
@@ -94,7 +94,7 @@ class _Lockstep:
 def _follow(script):
     import llama_cpp
 
-    from edgekit.engine.native import generate, sampler
+    from edgekit.engine.native import generate, reply, sampler
 
     decode, run, times = llama_cpp.llama_decode, generate.Generator.generate, {"computing": 0}
 
@@ -133,7 +133,7 @@ def _follow(script):
             return super().sample(logits, constrained=constrained)
 
     llama_cpp.llama_decode, generate.Generator.generate = timed_decode, timed_generate
-    generate.Sampler = ScriptedSampler
+    reply.Sampler = ScriptedSampler
 
 
 if __name__ == "__main__":
@@ -141,5 +141,6 @@ if __name__ == "__main__":
         _follow(Script(os.environ[_FOLDER]))
     else:
         DraftPolicy.draft_length = lambda self, regions, *_arguments, **_options: len(regions)
+        DraftPolicy.parallel_pays = lambda self: self.knows_step_time
         learned._MIN_PROBABILITY, speculator._MAX_DEBT_IN_A_TURN = 0, math.inf
     runpy.run_module("edgekit.engine.native.worker", run_name="__main__")

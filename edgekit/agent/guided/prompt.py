@@ -24,7 +24,7 @@ _ACTUAL_FIRST = re.compile(
 
 def prompt(task: str, piece: CodePiece, evidence: Sequence[Evidence], others: Sequence[CodePiece] = ()) -> str:
     """`others` are the pieces that the failure points to, likeliest first."""
-    language = piece.source.language.name if piece.source.language else ""
+    language = _language(piece)
     parts = [task.strip(), *_code(piece, language)]
     if piece.definition and (callers := _callers(piece, evidence, others)):
         code = "\n\n".join(dedent(caller.code) for caller in callers)
@@ -35,6 +35,15 @@ def prompt(task: str, piece: CodePiece, evidence: Sequence[Evidence], others: Se
         else:
             parts.append(f"The tests fail:\n{one.failure.message}")
     return "\n\n".join([*parts, _instruction(piece, is_repair=bool(evidence))])
+
+
+def prediction(piece: CodePiece) -> str:
+    """The old code, as the answer would introduce and quote it. It is the draft of the new."""
+    return f":\n\n{fenced(dedent(piece.code), _language(piece))}" if piece.definition else ""
+
+
+def _language(piece: CodePiece) -> str:
+    return piece.source.language.name if piece.source.language else ""
 
 
 def _in_plain_words(evidence: Evidence) -> str:

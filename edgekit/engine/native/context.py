@@ -2,8 +2,9 @@
 
 import ctypes
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import llama_cpp
@@ -36,8 +37,16 @@ class BatchListener(Protocol):
     def on_cleared(self) -> None: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Fork:
+    """A sequence that shares its start in the cache with the main one."""
+
+    sequence: int
+    tokens: "array[int]"
+
+
 class Context:
-    """One sequence's KV cache and recurrent state, and the tokens that they hold."""
+    """A KV cache and recurrent state, and the tokens that they hold. Methods act on the main sequence."""
 
     def __init__(self, model: Model, request: Load) -> None:
         self.model = model
@@ -46,6 +55,8 @@ class Context:
         self.is_on_cpu = request.device is None
         self.max_outputs = request.ubatch if request.instrumented else scored_tokens(request.ubatch)
         self.tokens = array("i")
+        self.sequences = request.sequences
+        self.forks: list[Fork] = []
         self.hook: GraphHook | None = None
         self._hook_error: Exception | None = None
         self.listener: BatchListener | None = None
@@ -56,6 +67,7 @@ class Context:
         if not self.handle:
             raise log.failure(f"make a context of {request.context:,} tokens", BAD_FILE_ADVICE)
         self.size: int = llama_cpp.llama_n_ctx(self.handle)
+        self._memory = llama_cpp.llama_get_memory(self.handle)
         self._checkpoints = Checkpoints(model.handle, self.handle)
         self.is_recurrent = self._checkpoints.is_recurrent
         self.has_window: bool = llama_cpp.llama_model_n_swa(model.handle) > 0
@@ -85,12 +97,31 @@ class Context:
             self.hook = None
 
     def clear(self) -> None:
-        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.handle), False)
+        llama_cpp.llama_memory_clear(self._memory, False)
         self._checkpoints.forget_after(0)
-        del self.tokens[:]
+        del self.tokens[:], self.forks[:]
         self.restored = 0
         if self.listener:
             self.listener.on_cleared()
+
+    def fork(self) -> Fork:
+        sequence = min({*range(1, self.sequences)} - {fork.sequence for fork in self.forks})
+        llama_cpp.llama_memory_seq_cp(self._memory, 0, sequence, -1, -1)
+        self.forks.append(fork := Fork(sequence, self.tokens[:]))
+        return fork
+
+    def adopt(self, fork: Fork) -> None:
+        """Make it the main sequence."""
+        self._checkpoints.forget_after(common_prefix_length(self.tokens, fork.tokens))
+        llama_cpp.llama_memory_seq_rm(self._memory, 0, -1, -1)
+        llama_cpp.llama_memory_seq_cp(self._memory, fork.sequence, 0, -1, -1)
+        llama_cpp.llama_memory_seq_rm(self._memory, fork.sequence, -1, -1)
+        self.tokens = fork.tokens
+        self.forks.remove(fork)
+
+    def drop_forks(self) -> None:
+        while self.forks:
+            llama_cpp.llama_memory_seq_rm(self._memory, self.forks.pop().sequence, -1, -1)
 
     def warm_up(self, tokens: int) -> None:
         """Run a batch, a draft and one token, since each uses kernels of its own."""
@@ -129,7 +160,7 @@ class Context:
 
     def _truncate(self, length: int) -> bool:
         """Cut the cache. Returns False if a recurrent state is already past `length`."""
-        if not llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(self.handle), 0, length, -1):
+        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
             return False
         del self.tokens[length:]
         return True
@@ -138,16 +169,26 @@ class Context:
         for start in range(0, len(tokens), self.ubatch):
             self.evaluate(tokens[start : start + self.ubatch], outputs=0)
 
-    def evaluate(self, tokens: Sequence[int], *, outputs: int = 1) -> None:
-        """Decode at most a micro-batch, with logits for its last `outputs` tokens. `wait` and `logits` synchronize."""
-        count = len(tokens)
-        ids = (llama_cpp.llama_token * count)(*tokens)  # must outlive the batch
-        batch = llama_cpp.llama_batch_get_one(ids, count)
-        batch.logits = (ctypes.c_int8 * count)(*[0] * (count - outputs), *[1] * outputs)
+    def evaluate(self, tokens: Sequence[int], *, outputs: int = 1, forks: Mapping[Fork, int] | None = None) -> None:
+        """Decode at most a micro-batch, with logits for its last `outputs` tokens. `wait` and `logits` synchronize.
+
+        The batch begins with a token for each of the `forks`.
+        """
+        forks, count = forks or {}, len(tokens)
+        size = len(forks) + count
+        ids = (llama_cpp.llama_token * size)(*forks.values(), *tokens)  # must outlive the batch
+        batch = llama_cpp.llama_batch_get_one(ids, size)
+        batch.logits = (ctypes.c_int8 * size)(*[1] * len(forks), *[0] * (count - outputs), *[1] * outputs)
+        if forks:  # llama.cpp finds the positions
+            sequences = [ctypes.c_int32(number) for number in (*(fork.sequence for fork in forks), *[0] * count)]
+            batch.seq_id = (ctypes.POINTER(ctypes.c_int32) * size)(*map(ctypes.pointer, sequences))
+            batch.n_seq_id = (ctypes.c_int32 * size)(*[1] * size)
         if llama_cpp.llama_decode(self.handle, batch):
             self.clear()
             raise log.failure("run the model", "Try a smaller --ctx or --ubatch.")
         self.tokens.extend(tokens)
+        for fork, token in forks.items():
+            fork.tokens.append(token)
         if self.listener:
             self.listener.on_evaluated(len(self.tokens) - count, count)
         if self.hook:
@@ -164,6 +205,11 @@ class Context:
         self.wait()
         return floats(llama_cpp.llama_get_logits_ith(self.handle, -1 - before_last), self.model.vocabulary_size)
 
+    def fork_logits(self, index: int) -> NDArray[np.float32]:
+        """The logits of that fork of the last batch."""
+        self.wait()
+        return floats(llama_cpp.llama_get_logits_ith(self.handle, index), self.model.vocabulary_size)
+
     def all_logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """Evaluate, and return the logits after each token; valid until the next evaluation."""
         self.evaluate(tokens, outputs=len(tokens))
@@ -178,6 +224,7 @@ def context_parameters(request: Load, max_outputs: int) -> Any:
     parameters.n_batch = parameters.n_ubatch = request.ubatch
     # Uncapped, llama.cpp reserves a row of logits for each token of a micro-batch.
     parameters.n_outputs_max = max_outputs
+    parameters.n_seq_max, parameters.kv_unified = request.sequences, request.sequences > 1
     parameters.n_threads = parameters.n_threads_batch = request.threads
     parameters.op_offload = request.op_offload
     parameters.flash_attn_type = _FLASH_ATTENTION[request.flash_attention]

@@ -1,18 +1,18 @@
 """Prefill what the cache lacks, then decode one turn."""
 
-import codecs
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from time import perf_counter
 
 from edgekit.engine.native.context import Context
 from edgekit.engine.native.draft_model import DraftModel
 from edgekit.engine.native.mtp import MtpHead
-from edgekit.engine.native.sampler import Sampler
+from edgekit.engine.native.parallel import ParallelReplies
+from edgekit.engine.native.reply import Reply
 from edgekit.engine.native.state_files import StateFiles
 from edgekit.engine.native.verification import DraftVerifier
-from edgekit.engine.protocol import FinishReason, Generate, Generation, Load, Update
-from edgekit.engine.reasoning import ReasoningTracker
+from edgekit.engine.protocol import Generate, Generation, Load, Update
 from edgekit.engine.speculative.learned import LearnedDrafter
 from edgekit.engine.speculative.lookup import LookupDrafter
 from edgekit.engine.speculative.markup import MarkupDrafter
@@ -20,11 +20,14 @@ from edgekit.engine.speculative.speculator import Speculator
 from edgekit.model.catalog import Sampling
 from edgekit.system.progress import Progress
 
+_READER_SECONDS = 0.03  # for a reader to say that a code block was all it wanted
+
 
 class Generator:
     def __init__(
-        self, context: Context, load: Load, send: Callable[[Update], None], cancelled: Callable[[], bool]
+        self, context: Context, load: Load, send: Callable[[Update], None], cancelled: Callable[[float], bool]
     ) -> None:
+        """`cancelled` waits for at most the seconds that it is given."""
         self._context = context
         self._send = send
         self._cancelled = cancelled
@@ -32,6 +35,7 @@ class Generator:
         drafters = MarkupDrafter(model.tokenize), LookupDrafter(model.tokenize, model.piece, context.size)
         self._learned = _learned_drafter(context, load)
         self._speculator = Speculator(drafters, self._learned, is_recurrent=context.is_recurrent)
+        self._parallel = ParallelReplies(context)
         self.state_files = StateFiles(context, load)
 
     def warm_up(self, tokens: int) -> None:
@@ -46,42 +50,30 @@ class Generator:
 
     def generate(self, request: Generate) -> Generation:
         context, started = self._context, perf_counter()
-        evaluated = self._prepare_cache(request)
-        speculator = self._speculator if request.speculate else None
-        if speculator:
-            speculator.begin(request)
-        if len(context.tokens) == len(request.prompt):
-            context.checkpoint()
-        prefilled_at, prefilled = perf_counter(), len(context.tokens)
         if not request.max_tokens:
-            is_whole = prefilled == len(request.prompt)
-            return Generation((), "length" if is_whole else "cancelled", evaluated, prefilled_at - started, 0, 0)
+            context.drop_forks()
+            evaluated = self._prepare_cache(request)
+            is_whole = len(context.tokens) == len(request.prompt)
+            return Generation((), "length" if is_whole else "cancelled", evaluated, perf_counter() - started, 0, 0)
+        with closing(self._parallel.take(request) or Reply(context.model, request)) as reply:
+            self._send_from(reply, 0)
+            if reply.finish or (reply.tokens and self._is_cancelled(reply)):
+                return Generation(tuple(reply.tokens), reply.finish or "cancelled", 0, 0, 0, 0)
+            return self._go_on(request, reply, started)
 
-        def ends_turn(token: int) -> bool:
-            return request.stop_at_eos and (token in request.end_tokens or context.model.is_end_of_generation(token))
-
-        verifier = DraftVerifier(context, speculator, ends_turn, request.checkpoint_at or prefilled)
-        with closing(Sampler(context.model, request)) as sampler:
-            tokens, finish, first_token_at = self._decode(request, verifier, sampler, ends_turn)
-        verifier.finish()
-        return Generation(
-            tuple(tokens),
-            finish,
-            prompt_tokens_evaluated=evaluated,
-            prefill_seconds=prefilled_at - started,
-            tokens_decoded=len(context.tokens) - prefilled,
-            decode_seconds=perf_counter() - prefilled_at,
-            first_token_seconds=max(first_token_at, prefilled_at) - started,
-            drafted=verifier.drafted,
-            accepted=verifier.accepted,
-        )
+    def decode_ahead(self) -> bool:
+        """Decode one more token of each later try's reply. Returns False if there is none."""
+        if batch := self._parallel.pending():
+            self._context.evaluate([], outputs=0, forks=batch)
+            self._parallel.sample(batch)
+        return bool(batch)
 
     def prefill(self, prompt: Sequence[int], until: int) -> None:
         """Evaluate from the end of the cache. Cancelling between micro-batches leaves the cache a valid prefix."""
         context = self._context
         cached = len(context.tokens)
         for start in range(cached, until, context.ubatch):
-            if self._cancelled():
+            if self._cancelled(0):
                 break
             self._send(Progress("Reading", start - cached, len(prompt) - cached))
             end = min(start + context.ubatch, until)
@@ -103,39 +95,49 @@ class Generator:
             self.prefill(prompt, request.checkpoint_at)
             context.checkpoint()
         self.prefill(prompt, len(prompt))
+        if len(context.tokens) == len(prompt):
+            context.checkpoint()
         return len(context.tokens) - cached
 
-    def _decode(
-        self, request: Generate, verifier: DraftVerifier, sampler: Sampler, ends_turn: Callable[[int], bool]
-    ) -> tuple[list[int], FinishReason, float]:
-        """Returns the sampled tokens, the finish reason, and the time of the first token."""
-        model, reasoning = self._context.model, ReasoningTracker(request.starts_in_reasoning, request.reasoning_tags)
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")  # a character may span tokens
-        for token in request.prompt[len(request.prompt) - request.resumed :]:
-            sampler.replay(token, constrained=not reasoning.is_open)
-            reasoning.feed(decoder.decode(model.piece(token)))
-        budget = None if request.thinking_budget is None else request.thinking_budget - request.resumed
-        tokens: list[int] = []
+    def _go_on(self, request: Generate, reply: Reply, started: float) -> Generation:
+        """The reply may have been begun beside an earlier one."""
+        context, speculator = self._context, self._speculator if request.speculate else None
+        evaluated = self._prepare_cache(replace(request, prompt=[*request.prompt, *reply.tokens]))
+        if speculator:
+            speculator.begin(request)
+            for token in reply.tokens:
+                speculator.append(token, accepted=False)
+            if not reply.tokens and not request.resumed and len(context.tokens) == len(request.prompt):
+                self._parallel.begin(request)
+        prefilled_at, prefilled, first_token_at = perf_counter(), len(context.tokens), 0.0
+        verifier = DraftVerifier(
+            context, speculator, self._parallel, reply.ends_turn, request.checkpoint_at or prefilled
+        )
         sampled: list[int] = []
-        first_token_at = 0.0
-        while not self._cancelled():
-            logits = verifier.logits_after(sampled, request.max_tokens - len(tokens))
-            sampled = [sampler.sample(logits, constrained=not reasoning.is_open)]
+        while not (reply.finish or self._is_cancelled(reply)):
+            sent = len(reply.pieces)
+            sampled = reply.sample(verifier.logits_after(sampled, reply.remaining))
             first_token_at = first_token_at or perf_counter()
-            ends = ends_turn(sampled[0])
-            over_budget = budget is not None and len(tokens) >= budget
-            if reasoning.is_open and (over_budget or (ends and (request.grammar or request.json_schema))):
-                closing = model.tokenize_continuation(request.reasoning_tags.forced_close)
-                sampled = closing[: request.max_tokens - len(tokens)]
-            elif ends:
-                return tokens, "stop", first_token_at
-            tokens += sampled
-            if text := decoder.decode(b"".join(map(model.piece, sampled))):
-                reasoning.feed(text)
-                self._send(text)
-            if len(tokens) >= request.max_tokens:
-                return tokens, "length", first_token_at
-        return tokens, "cancelled", first_token_at
+            self._send_from(reply, sent)
+        verifier.finish()
+        return Generation(
+            tuple(reply.tokens),
+            reply.finish or "cancelled",
+            prompt_tokens_evaluated=evaluated,
+            prefill_seconds=prefilled_at - started,
+            tokens_decoded=len(context.tokens) - prefilled,
+            decode_seconds=perf_counter() - prefilled_at,
+            first_token_seconds=max(first_token_at, prefilled_at) - started,
+            drafted=verifier.drafted,
+            accepted=verifier.accepted,
+        )
+
+    def _send_from(self, reply: Reply, start: int) -> None:
+        for piece in reply.pieces[start:]:
+            self._send(piece)
+
+    def _is_cancelled(self, reply: Reply) -> bool:
+        return self._cancelled(_READER_SECONDS if reply.may_be_over else 0)
 
 
 def _learned_drafter(context: Context, load: Load) -> LearnedDrafter | None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgekit.engine.native.context import Context
+from edgekit.engine.native.parallel import ParallelReplies
 from edgekit.engine.speculative.speculator import Speculator
 
 
@@ -19,11 +20,17 @@ class DraftVerifier:
     """Evaluates one reply's tokens. Without a speculator, it evaluates them one at a time."""
 
     def __init__(
-        self, context: Context, speculator: Speculator | None, ends_turn: Callable[[int], bool], kept: int
+        self,
+        context: Context,
+        speculator: Speculator | None,
+        parallel: ParallelReplies,
+        ends_turn: Callable[[int], bool],
+        kept: int,
     ) -> None:
         """Checkpoints up to the position `kept` outlast the drafts' own."""
         self._context = context
         self._speculator = speculator
+        self._parallel = parallel
         self._ends_turn = ends_turn
         self._kept = kept
         self._unverified: deque[int] = deque()  # draft tokens at the end of the cache
@@ -58,7 +65,7 @@ class DraftVerifier:
         return lost
 
     def _evaluate(self, pending: list[int], remaining: int) -> None:
-        """Evaluate sampled tokens, and a new draft in the same batch."""
+        """Evaluate sampled tokens, and in the same batch a new draft, or else a token of each later try."""
         context, speculator = self._context, self._speculator
         if len(pending) > context.ubatch:
             context.extend(pending[:-1])
@@ -69,6 +76,13 @@ class DraftVerifier:
         max_tokens = min(context.max_outputs - 1, context.ubatch - len(pending), remaining - 1)
         draft = speculator.draft(max_tokens, len(pending), self._ends_turn)
         started = perf_counter()
+        is_one_token = len(pending) + len(draft) == 1  # a recurrent model takes only equal lengths in one pass
+        if is_one_token and speculator.policy.parallel_pays() and (forks := self._parallel.pending()):
+            context.evaluate(pending, forks=forks)
+            context.wait()
+            speculator.policy.record_parallel(len(forks), perf_counter() - started)
+            self._parallel.sample(forks)
+            return
         if draft and context.checkpoint(replacing_after=self._kept):
             speculator.policy.record_state_copy(perf_counter() - started)
             started = perf_counter()

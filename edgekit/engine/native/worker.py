@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from multiprocessing.connection import Connection
 from threading import Thread
@@ -33,9 +33,13 @@ class Worker:
     def __init__(self, connection: "Connection[Any, Any]") -> None:
         self._connection = connection
         self._dry_loader = DryLoader()
+        self._decodes_ahead = False
 
     def serve(self) -> None:
         while True:
+            with suppress(EdgekitError):  # the reply's own request will meet the error, if it is ever made
+                while self._decodes_ahead and not self._connection.poll() and self._generator.decode_ahead():
+                    pass
             request = self._connection.recv()
             if isinstance(request, protocol.Cancel):
                 continue
@@ -69,6 +73,9 @@ class Worker:
                     return list(map(unloaded.tokenize, request.texts))
             case protocol.Generate():
                 return self._generator.generate(request)
+            case protocol.DecodeAhead():
+                self._decodes_ahead = request.is_on
+                return None
             case protocol.SaveState():
                 if request.for_prompt:
                     self._context.rewind_for(request.for_prompt)

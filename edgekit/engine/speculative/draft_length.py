@@ -8,21 +8,24 @@ from edgekit.engine.speculative.drafter import Region
 
 # Acceptance rates before any is measured, for matches of at least 2, 4, 8 and 16 tokens.
 _PRIOR_RATES = {
-    Region.PROSE: (0.3, 0.5, 0.8, 0.93),
+    Region.PROSE: (0.45, 0.6, 0.75, 0.85),
     Region.MARKUP: (0.75, 0.8, 0.8, 0.8),
     Region.LINE_START: (0.7, 0.85, 0.9, 0.92),
     Region.MID_LINE: (0.8, 0.95, 0.98, 0.99),
+    Region.CODE: (0.6, 0.85, 0.95, 0.96),
     Region.SCHEMA: (0.98, 0.98, 0.98, 0.98),
     Region.CONFIDENT: (0.9, 0.9, 0.9, 0.9),
     Region.UNSURE: (0.6, 0.6, 0.6, 0.6),
 }
 _PRIOR_WEIGHT = 30  # in predictions
 _RATE_WINDOW = 200  # predictions in the moving average
-_PRIOR_TOKEN_COST = 0.35
+_PRIOR_TOKEN_COST = 0.55
+_BATCH_EXPONENT = 0.85  # each further token of a batch costs less than the last
 _TIMING_WINDOW = 9
+_MIN_TIMINGS = 3
 _MIN_SPEEDUP = 1.05
 # Speculation may lose this many steps in a turn, and this many for each token, besides the steps that it has saved.
-_INITIAL_BUDGET = 1.0
+_INITIAL_BUDGET = 1.5
 _BUDGET_PER_TOKEN = 0.03
 _MATMUL_ROWS = 4  # the CPU multiplies this many rows together, and any left over one by one
 
@@ -35,7 +38,9 @@ class DraftPolicy:
         self._counts = {region: [_PRIOR_WEIGHT] * len(rates) for region, rates in _PRIOR_RATES.items()}
         self._step_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
         self._copy_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
-        self._token_costs = deque([_PRIOR_TOKEN_COST], maxlen=_TIMING_WINDOW)  # of each extra token in a batch
+        self._token_costs = deque([_PRIOR_TOKEN_COST], maxlen=_TIMING_WINDOW)  # of a batch's second token
+        self._sequence_costs: deque[float] = deque(maxlen=_TIMING_WINDOW)  # of each extra sequence, in this turn
+        self._chance_of_later = 0.0
         self._budget = 0.0
         self.saved_steps = 0.0  # by all speculation so far; negative if it has lost time
 
@@ -50,8 +55,11 @@ class DraftPolicy:
             self._step_seconds.append(seconds)
         elif self._step_seconds:
             extra_steps = max(0, seconds / median(self._step_seconds) - 1)
-            self._token_costs.append(extra_steps / (tokens - 1))
+            self._token_costs.append(extra_steps / (tokens - 1) ** _BATCH_EXPONENT)
             self._spend(extra_steps)
+
+    def record_parallel(self, extra_sequences: int, seconds: float) -> None:
+        self._sequence_costs.append((seconds / median(self._step_seconds) - 1) / extra_sequences)
 
     def record_state_copy(self, seconds: float) -> None:
         self._copy_seconds.append(seconds)
@@ -70,8 +78,15 @@ class DraftPolicy:
     def knows_step_time(self) -> bool:
         return bool(self._step_seconds)
 
-    def begin_turn(self) -> None:
-        self._budget = _INITIAL_BUDGET
+    def parallel_pays(self) -> bool:
+        """A later try's token takes a whole step if it is decoded alone, but that try may never be made."""
+        if len(self._step_seconds) < _MIN_TIMINGS:
+            return False
+        return len(self._sequence_costs) < _MIN_TIMINGS or median(self._sequence_costs) < self._chance_of_later
+
+    def begin_turn(self, chance_of_later: float = 0) -> None:
+        self._budget, self._chance_of_later = _INITIAL_BUDGET, chance_of_later
+        self._sequence_costs.clear()
         # Drift back to the prior, or one busy moment could make batches look too slow to be measured ever again.
         if median(self._token_costs) > _PRIOR_TOKEN_COST:
             self._token_costs.append(_PRIOR_TOKEN_COST)
@@ -84,19 +99,25 @@ class DraftPolicy:
         if not self._step_seconds:
             return 0
         token_cost, copy_cost = median(self._token_costs), self._copy_cost()
-        replayed = pending if is_recurrent else 0
+
+        def extra_steps(tokens: int) -> float:
+            return float(token_cost * (tokens - 1) ** _BATCH_EXPONENT)
+
+        replay_cost = extra_steps(9) - extra_steps(8) if is_recurrent else 0  # of a token, in a typical later batch
         best_length, best_speedup = 0, _MIN_SPEEDUP
         all_accepted, expected_tokens, rollback_cost = 1.0, 1.0, 0.0
         for length, region in enumerate(regions, 1):
-            if token_cost * (length + pending - 1 + replayed) + 2 * copy_cost > self._budget:
+            batch = pending + length
+            if extra_steps(batch) + replay_cost * pending + 2 * copy_cost > self._budget:
                 break
             rejected_here = all_accepted * (1 - self._rates[region][_bucket(match_length + length - 1)])
             all_accepted -= rejected_here
             expected_tokens += all_accepted
             if is_recurrent:
-                rollback_cost += rejected_here * (copy_cost + token_cost * (pending + length - 1))
-            speedup = expected_tokens / (1 + token_cost * length + copy_cost + rollback_cost)
-            if speedup > best_speedup and ((pending + length) % _MATMUL_ROWS == 0 or length == len(regions)):
+                rollback_cost += rejected_here * (copy_cost + replay_cost * (batch - 1))
+            speedup = expected_tokens / (1 + extra_steps(batch) - extra_steps(pending) + copy_cost + rollback_cost)
+            is_even = batch < _MATMUL_ROWS or batch % _MATMUL_ROWS == 0
+            if speedup > best_speedup and (is_even or length == len(regions)):
                 best_length, best_speedup = length, speedup
         return best_length
 

@@ -14,13 +14,16 @@ class Region(Enum):
     MARKUP = auto()  # a call's tags
     LINE_START = auto()  # in a call's value; copied text mostly ends or skips here
     MID_LINE = auto()
+    CODE = auto()  # in a code block, which is mostly a copy with some change
     SCHEMA = auto()  # tags that the tool's schema dictates
     CONFIDENT = auto()  # anywhere, if a learned drafter gives its token a high probability
     UNSURE = auto()
 
     def after(self, piece: bytes) -> "Region":
         """The region of the next token, given this token's text."""
-        if self is Region.PROSE:
+        if self in (Region.PROSE, Region.CODE):
+            if b"``" in piece:
+                return Region.CODE if self is Region.PROSE else Region.PROSE
             return Region.MARKUP if b"<tool_call>" in piece else self
         if piece.endswith((b"\n", b"\\n")):  # the second is a newline in a JSON string
             return Region.LINE_START

@@ -34,7 +34,7 @@ class Speculator:
         for drafter in self._followers:
             drafter.begin(request)
         self._knows_markup = bool(request.call_markup)
-        self.policy.begin_turn()
+        self.policy.begin_turn(request.chance_of_later)
         self._settle()
         self._may_ask = self._balance >= 0
 

@@ -156,4 +156,61 @@ def explaining_session():
     return [("In general terms, why does speculative decoding help?", [Turn("other", thought, answer)])]
 
 
-SESSIONS = {"cache": cache_session, "logger": logger_session, "explaining": explaining_session}
+def tokenizer_session():
+    name = "llama_tokenizer.py"
+    work = [
+        _call("The tokenizers should all be in one file, so I will start there.", "Read", file_path=name),
+        _edit(
+            "block edit",
+            "Both directions drop what they cannot convert. Decoding should leave a mark.",
+            *(name, "class LlamaTokenizer", "def encode", "def from_ggml_file"),
+            ('.decode("utf-8", errors="ignore")', '.decode("utf-8", errors="replace")'),
+        ),
+        _edit(
+            "block edit",
+            "The new error hides the original one, and its two sentences run together.",
+            *(name, "class LlamaHFTokenizer", "def from_pretrained", "return cls(hf_tokenizer)"),
+            ("except ImportError:", "except ImportError as error:"),
+            ('`HFTokenizer`."', '`LlamaHFTokenizer`. "'),
+            ('transformers`."\n            )', 'transformers`."\n            ) from error'),
+        ),
+        Turn(
+            "other",
+            "Nothing else was asked for.",
+            "Bytes that are not valid UTF-8 now come back as replacement characters, so a cut-off token is visible. "
+            "A missing transformers package is reported with its cause, and under the class's real name.",
+        ),
+    ]
+    return [("Make decode() show broken bytes, and improve the error for a missing transformers.", work)]
+
+
+def descriptors_session():
+    name = "_utils.py"
+    work = [
+        _call("I need to see where the descriptors are swapped.", "Bash", command="grep -ln dup2 *.py"),
+        _call("Only the utilities do it.", "Read", file_path=name),
+        _edit(
+            "block edit",
+            "Text that is still buffered would go to the wrong place. It must be flushed before the swap back.",
+            *(name, "", "def __exit__", "self.os.close(self.old_stderr_fileno)"),
+            (
+                "        self.sys.stdout = self.old_stdout\n",
+                "        self._flush()\n        self.sys.stdout = self.old_stdout\n",
+            ),
+        ),
+        _edit(
+            "small edit",
+            "Now the helper itself.",
+            *(name, "", "def __init__", "self.disable = disable"),
+            (
+                "= disable",
+                "= disable\n\n    def _flush(self):\n        self.sys.stdout.flush()\n        self.sys.stderr.flush()",
+            ),
+        ),
+        Turn("other", "The change is complete.", "Both streams are now flushed before the real descriptors return."),
+    ]
+    return [("Suppressed output sometimes appears after the block ends. Find out why, and fix it.", work)]
+
+
+UNTUNED = {"tokenizer": tokenizer_session, "descriptors": descriptors_session}  # never tune drafting on these
+SESSIONS = {"cache": cache_session, "logger": logger_session, "explaining": explaining_session} | UNTUNED

@@ -7,7 +7,7 @@ from dataclasses import replace
 from time import perf_counter
 
 from edgekit.engine.protocol import Generate, SaveState, StateFile
-from tests.benchmarks.agent.scripts import SESSIONS
+from tests.benchmarks.agent.scripts import UNTUNED
 from tests.benchmarks.agent.server import saying, serving
 from tests.benchmarks.measuring import row
 
@@ -36,7 +36,7 @@ class Tally:
 
 
 def ours(stage):
-    sessions = {name: stage.record(name) for name in SESSIONS}
+    sessions = {name: stage.record(name) for name in UNTUNED}
     state, tally, prefill = StateFile(stage.scratch(), 2**40), Tally(), 0
     with stage.engine() as (plain, first), stage.engine() as (guessing, second), ThreadPoolExecutor() as pool:
         for name, recorded in ((name, one) for name, turns in sessions.items() for one in turns):
