@@ -100,9 +100,10 @@ def prepare(
     outputs = _name_outputs(output, list(dict.fromkeys(targets)), options)
     folder = workfolder.path_for(output, options.work)
     _check_paths(reference, list(outputs), folder, options)
-    text = texts.bundled_calibration()
     if options.calibration:
         text = workfolder.saved_sample(folder, options.calibration) or texts.read_text(options.calibration)
+    else:
+        text = texts.bundled_calibration()
     if texts.held_out() in text:
         raise RefusedError(f"{options.calibration} holds the text that files are scored on. Calibrate on another.")
     with (

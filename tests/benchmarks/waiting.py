@@ -32,6 +32,12 @@ from tests.benchmarks.measuring import row
 from tests.support import plan_here
 
 PHASES = ("load", "sandbox", "prefill", "decode", "tests")
+SERVER_OPTIONS = {
+    "plain": (),
+    "ngram": ("--spec-type", "ngram-simple"),
+    # The best lengths for the replies to the dev half, at this CPU's batch costs.
+    "tuned": ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 8, "--spec-ngram-simple-size-m", 15),
+}
 _OVERRIDES = Overrides(4096)
 _STARTS = {events.Piece: "prefill", events.Text: "decode", events.Reasoning: "decode", events.TestRun: "tests"}
 
@@ -77,7 +83,7 @@ def solve(engine, given, env, validation):
             header = read_header(model)
             sampling, load = catalog.defaults_for(header).sampling, load_request(model, plan_here(header, _OVERRIDES))
             options = ["--temp", sampling.temperature, "--top-p", sampling.top_p, "--top-k", sampling.top_k]
-            options += ["--min-p", sampling.min_p, "--spec-type", engine.split()[1]]
+            options += ["--min-p", sampling.min_p, *SERVER_OPTIONS[engine.split()[1]]]
             clock.enter("load")
             model = remote.connect(stack.enter_context(serving(given.llama_server, load, *options)).url, None)
         elif engine != "edgekit":
@@ -136,12 +142,12 @@ def main():
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path, help="for results and transcripts; a later run goes on from them")
     parser.add_argument("--llama-server", type=Path, required=True, help="built from the engine's own source")
-    parser.add_argument("--spec-type", nargs="+", default=["ngram-simple"], help="a column of llama-server's for each")
+    parser.add_argument("--settings", nargs="*", choices=SERVER_OPTIONS, default=["tuned"], help="of llama-server")
     parser.add_argument("--draft-model", type=Path, help="adds a column of edgekit's with it")
     parser.add_argument("--only", action="append", help="tasks, as for `edgekit eval`; else held-out/*")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    engines = ["edgekit", *(f"llama-server {kind}" for kind in given.spec_type)]
+    engines = ["edgekit", *(f"llama-server {kind}" for kind in given.settings)]
     results = {engine: [] for engine in ([*engines, "edgekit with a draft model"] if given.draft_model else engines)}
     with tempfile.TemporaryDirectory() as os.environ["EDGEKIT_HOME"], reserved_scratch() as scratch:
         for number, task in enumerate(find_tasks(TIERS["easy"], given.only or ["held-out/*"])):

@@ -39,7 +39,9 @@ def prompt(task: str, piece: CodePiece, evidence: Sequence[Evidence], others: Se
 
 def prediction(piece: CodePiece) -> str:
     """The old code, as the answer would introduce and quote it. It is the draft of the new."""
-    return f":\n\n{fenced(dedent(piece.code), _language(piece))}" if piece.definition else ""
+    if not piece.definition:
+        return ""
+    return f".\n\nHere is the corrected {_noun(piece)}:\n\n{fenced(dedent(piece.code), _language(piece))}"
 
 
 def _language(piece: CodePiece) -> str:
