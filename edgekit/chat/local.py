@@ -214,11 +214,13 @@ class LocalBackend:
                 generation = update
             elif isinstance(update, str):
                 reasoning.feed(update)
+                if is_complete:  # a reply that was decoded ahead may go on for long
+                    continue
                 for fragment in parser.feed(update):
                     if isinstance(fragment, Text):
                         answer += fragment.text
                     yield fragment
-                if request.stop_when and not is_complete and request.stop_when(answer):
+                if request.stop_when and request.stop_when(answer):
                     is_complete = True
                     halt.set()
             else:
@@ -232,6 +234,9 @@ class LocalBackend:
         budget = limit // 2 if settings.thinking_budget is None else min(settings.thinking_budget, limit * 3 // 4)
         prefix = self._shared_prefix(cache)
         states = [None if request.cache_key else store.conversation, prefix.file.path] if store and prefix else []
+        branch = length - 1 if request.later_seeds else None  # a retry evaluates the last token again, for its logits
+        if request.may_be_edited:
+            branch = transcript.before_last or cache.system_tokens
         return Generate(
             transcript.tokens[:],
             limit,
@@ -248,7 +253,7 @@ class LocalBackend:
             call_markup=cache.style.call_markup,
             saved_states=tuple(filter(None, states)),
             shared_prefix=prefix,
-            checkpoint_at=transcript.before_last or cache.system_tokens if request.may_be_edited else None,
+            checkpoint_at=branch,
             ends_with_code=request.ends_with_code,
             later_seeds=tuple(_turn_seed(seed, length) for seed in request.later_seeds),
             chance_of_later=request.chance_of_later,

@@ -31,7 +31,7 @@ class PlannedModel:
     @cached_property
     def steps(self) -> list[dict[str, Any]]:
         """What a conversation moves through as it grows, fastest first."""
-        return growth.as_json(steps(self.plan)) if self.plan.fits else []
+        return growth.as_json(growth.steps(self.plan)) if self.plan.fits else []
 
     @cached_property
     def would_fit(self) -> list[str]:

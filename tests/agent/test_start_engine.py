@@ -7,8 +7,12 @@ from unittest import mock
 import pytest
 
 from edgekit.agent import events
+from edgekit.chat.backend import GenerationSettings, Request
+from edgekit.chat.messages import SystemMessage, UserMessage
 from edgekit.engine import growing
 from edgekit.engine.crash import EngineMemoryError
+from edgekit.engine.engine import Engine
+from edgekit.engine.protocol import Generation
 from edgekit.profiles import growth
 from edgekit.profiles.layout import Drafting, Overrides
 from edgekit.system.errors import RefusedError
@@ -87,6 +91,45 @@ def test_a_conversation_is_compacted_if_the_larger_plan_cannot_load(open_session
 def test_room_for_parallel_tries_is_taken_only_for_guided_ones(open_session, chosen, sequences):
     with open_session(**chosen) as session:
         assert session.plan.sequences == sequences
+
+
+def test_a_load_that_runs_out_of_memory_first_gives_up_its_parallel_tries(open_session, monkeypatch):
+    start = Engine._start
+
+    def tight(engine, on_progress, plan):
+        if plan.sequences > 1:
+            raise EngineMemoryError("Full.", of_ram=True)
+        return start(engine, on_progress, plan)
+
+    monkeypatch.setattr(Engine, "_start", tight)
+    with open_session(strategy="guided") as session:
+        assert (session.plan.sequences, session.plan.layout.context) == (1, 16_384)
+        assert not any("Memory ran out" in warning for warning in session.warnings)
+
+
+def test_what_was_decoded_past_the_wanted_code_block_is_not_part_of_the_answer(open_session):
+    pieces = ["```", "\nright\n", "```\n", "Or:\n", "```", "\nwro"]
+    request = Request(
+        [SystemMessage("s"), UserMessage("u")],
+        settings=GenerationSettings(thinking=False),
+        stop_when=lambda answer: answer.endswith("\n```"),
+        ends_with_code=True,
+    )
+    with open_session() as session:
+        session.backend.generate = lambda *_: iter([*pieces, Generation((1, 2), "length", 0, 0, 0, 0)])
+        shown = "".join(delta.text for delta in session.backend.complete(request, Event()))
+    assert shown.strip() == "```\nright\n```"
+
+
+def test_a_retry_on_a_hybrid_reads_only_the_last_token_of_its_prompt(open_session, script):
+    request = Request([SystemMessage("s"), UserMessage("u " * 50)], later_seeds=(2,), cache_key="guided")
+    script.set(["One.", "Two."])
+    with open_session() as session:
+        made, generate = [], session.backend.generate
+        session.backend.generate = lambda *given: (made.append(update) or update for update in generate(*given))
+        for _ in range(2):
+            list(session.backend.complete(request, Event()))
+    assert made[-1].prompt_tokens_evaluated == 1
 
 
 def test_a_drafter_needs_speculation_and_stays_behind_when_the_model_changes(open_session, speaker, fixing_parrot):

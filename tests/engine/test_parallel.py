@@ -81,6 +81,18 @@ def test_another_prompt_in_between_loses_their_cache_but_not_their_text(model):
     assert replies[1][1].tokens_decoded < REQUEST.max_tokens - 10
 
 
+def test_those_that_lost_their_cache_go_on_beside_the_next_try(model):
+    first, *later = tries(REQUEST)
+    with start(model) as process:
+        for count, _ in enumerate(process.stream(first, stop := Event())):
+            if count == 5:
+                stop.set()
+        process.call(Logits(PROMPT[::-1]))
+        replies = [said(process, request) for request in later]
+    assert [generation.tokens for _, generation in replies] == [tokens for _, tokens, _ in alone(model, REQUEST)[1:]]
+    assert sum(generation.prompt_tokens_evaluated for _, generation in replies[1:]) <= 2
+
+
 def test_only_as_many_are_begun_as_the_cache_has_room_for(model):
     request = replace(REQUEST, max_tokens=100)
     with start(model, context=256) as process:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
 from time import perf_counter
 
 from edgekit.engine.native.context import Context
@@ -21,6 +20,7 @@ from edgekit.model.catalog import Sampling
 from edgekit.system.progress import Progress
 
 _READER_SECONDS = 0.03  # for a reader to say that a code block was all it wanted
+_SECONDS_A_PIECE = 0.002  # and for it to get there
 
 
 class Generator:
@@ -55,17 +55,20 @@ class Generator:
             evaluated = self._prepare_cache(request)
             is_whole = len(context.tokens) == len(request.prompt)
             return Generation((), "length" if is_whole else "cancelled", evaluated, perf_counter() - started, 0, 0)
-        with closing(self._parallel.take(request) or Reply(context.model, request)) as reply:
+        begun, is_cached = self._parallel.take(request)
+        with closing(begun or Reply(context.model, request)) as reply:
             self._send_from(reply, 0)
-            if reply.finish or (reply.tokens and self._is_cancelled(reply)):
+            if begun and (reply.finish or self._is_cancelled(reply, unread=len(reply.pieces))):
                 return Generation(tuple(reply.tokens), reply.finish or "cancelled", 0, 0, 0, 0)
-            return self._go_on(request, reply, started)
+            evaluated = 0 if is_cached else self._read_prompt(request, is_begun=bool(begun))
+            cached, text = len(context.tokens), [*request.prompt, *reply.tokens]
+            self.prefill(text, len(text))
+            return self._decode(request, reply, evaluated + len(context.tokens) - cached, started)
 
     def decode_ahead(self) -> bool:
         """Decode one more token of each later try's reply. Returns False if there is none."""
         if batch := self._parallel.pending():
-            self._context.evaluate([], outputs=0, forks=batch)
-            self._parallel.sample(batch)
+            self._parallel.evaluate(batch)
         return bool(batch)
 
     def prefill(self, prompt: Sequence[int], until: int) -> None:
@@ -99,16 +102,19 @@ class Generator:
             context.checkpoint()
         return len(context.tokens) - cached
 
-    def _go_on(self, request: Generate, reply: Reply, started: float) -> Generation:
-        """The reply may have been begun beside an earlier one."""
+    def _read_prompt(self, request: Generate, *, is_begun: bool) -> int:
+        """As `_prepare_cache`, and then fork it for the later tries."""
+        evaluated = self._prepare_cache(request)
+        if request.speculate and not request.resumed and len(self._context.tokens) == len(request.prompt):
+            self._parallel.resume(request) if is_begun else self._parallel.begin(request)
+        return evaluated
+
+    def _decode(self, request: Generate, reply: Reply, evaluated: int, started: float) -> Generation:
         context, speculator = self._context, self._speculator if request.speculate else None
-        evaluated = self._prepare_cache(replace(request, prompt=[*request.prompt, *reply.tokens]))
         if speculator:
             speculator.begin(request)
             for token in reply.tokens:
                 speculator.append(token, accepted=False)
-            if not reply.tokens and not request.resumed and len(context.tokens) == len(request.prompt):
-                self._parallel.begin(request)
         prefilled_at, prefilled, first_token_at = perf_counter(), len(context.tokens), 0.0
         verifier = DraftVerifier(
             context, speculator, self._parallel, reply.ends_turn, request.checkpoint_at or prefilled
@@ -136,8 +142,8 @@ class Generator:
         for piece in reply.pieces[start:]:
             self._send(piece)
 
-    def _is_cancelled(self, reply: Reply) -> bool:
-        return self._cancelled(_READER_SECONDS if reply.may_be_over else 0)
+    def _is_cancelled(self, reply: Reply, unread: int = 0) -> bool:
+        return self._cancelled(_READER_SECONDS + unread * _SECONDS_A_PIECE if reply.may_be_over else 0)
 
 
 def _learned_drafter(context: Context, load: Load) -> LearnedDrafter | None:

@@ -18,6 +18,7 @@ class Reply:
         self.request, self._model = request, model
         self.tokens: list[int] = []
         self.pieces: list[str] = []  # their text, as it is streamed
+        self._answer_start = 0  # among the pieces
         self.finish: FinishReason | None = None
         self._sampler = Sampler(model, request)
         self._reasoning = ReasoningTracker(request.starts_in_reasoning, request.reasoning_tags)
@@ -38,7 +39,7 @@ class Reply:
         """Whether it has just closed a code block, after which its reader may want no more."""
         if not (self.request.ends_with_code and self.pieces and "`" in self.pieces[-1]) or self._reasoning.is_open:
             return False
-        text = "".join(self.pieces)
+        text = "".join(self.pieces[self._answer_start :]).rstrip()
         return text.endswith(_FENCE) and text.count(_FENCE) % 2 == 0
 
     def ends_turn(self, token: int) -> bool:
@@ -58,6 +59,7 @@ class Reply:
             return []
         self.tokens += sampled
         if text := self._decoder.decode(b"".join(map(self._model.piece, sampled))):
+            self._answer_start += reasoning.is_open
             reasoning.feed(text)
             self.pieces.append(text)
         if not self.remaining:

@@ -78,10 +78,9 @@ class DraftVerifier:
         started = perf_counter()
         is_one_token = len(pending) + len(draft) == 1  # a recurrent model takes only equal lengths in one pass
         if is_one_token and speculator.policy.parallel_pays() and (forks := self._parallel.pending()):
-            context.evaluate(pending, forks=forks)
+            self._parallel.evaluate(forks, beside=pending)
             context.wait()
             speculator.policy.record_parallel(len(forks), perf_counter() - started)
-            self._parallel.sample(forks)
             return
         if draft and context.checkpoint(replacing_after=self._kept):
             speculator.policy.record_state_copy(perf_counter() - started)

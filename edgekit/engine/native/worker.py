@@ -81,6 +81,7 @@ class Worker:
                     self._context.rewind_for(request.for_prompt)
                 return self._generator.state_files.save(request.file)
             case protocol.Logits():
+                self._context.drop_forks()
                 self._context.rewind_for(request.prompt)
                 self._generator.prefill(request.prompt, len(request.prompt))
                 return check_finite(self._context.logits())
