@@ -28,7 +28,7 @@ from edgekit.system.errors import cause_of
 _MOST_MISSES = 3  # pieces in a row whose change is dropped, after which a try ends
 _SHARE_WORTH_SHOWING = 0.5  # of the likeliest piece's score
 _SHARE_OF_A_CALLER = 0.7
-CHANCE_OF_A_RETRY, CHANCE_AFTER_A_MISS = 0.35, 0.7  # that a later try asks for the same piece
+CHANCE_OF_A_RETRY, CHANCE_AFTER_A_MISS = 0.25, 0.4  # that a later try asks for the same piece, in the easy tier
 _PROSE_TOKENS = 300
 _NEW_CODE_TOKENS = 1200
 _SHORTEST_TEST_LIMIT = 20  # seconds; a change may loop for ever

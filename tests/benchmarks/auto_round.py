@@ -7,11 +7,11 @@ from pathlib import Path
 from edgekit.quant import texts
 from tests.benchmarks.measuring import measure
 
-TYPES = ("Q2_K_S", "Q3_K_M")  # the first is its smallest, since it writes no IQ types
+TYPE = "Q2_K_S"  # its smallest, since it writes no IQ types
 _SAMPLES, _TOKENS = 32, 512
 
 
-def quantize(program, checkpoint, kind, output):
+def quantize(program, checkpoint, output):
     """In its advised mode for GGUF, on pieces from all over edgekit's calibration text."""
     text = texts.bundled_calibration()
     length = len(text) // _SAMPLES  # it drops a sample that is too short, and cuts a longer one
@@ -20,7 +20,7 @@ def quantize(program, checkpoint, kind, output):
         (data := Path(folder, "calibration.jsonl")).write_text("\n".join(samples), "utf-8")
         made = measure(
             *(program, "--model", checkpoint, "--output_dir", folder, "--iters", 0),
-            *("--scheme", f"GGUF:{kind}", "--format", f"gguf:{kind.lower()}"),
+            *("--scheme", f"GGUF:{TYPE}", "--format", f"gguf:{TYPE.lower()}"),
             *("--dataset", data, "--seqlen", _TOKENS, "--nsamples", _SAMPLES),
             *("--device_map", "cpu", "--model_dtype", "fp32", "--disable_amp", "--disable_torch_compile"),
         )

@@ -51,9 +51,9 @@ def make(base, kind, results):
     return [make_once(file, command, results) for file, command in commands.items()]
 
 
-def make_with_auto_round(program, checkpoint, kind, folder, results):
-    file = folder / f"auto-round {kind}.gguf"
-    return make_once(file, lambda: auto_round.quantize(program, checkpoint, kind, file), results)
+def make_with_auto_round(program, checkpoint, folder, results):
+    file = folder / f"auto-round {auto_round.TYPE}.gguf"
+    return make_once(file, lambda: auto_round.quantize(program, checkpoint, file), results)
 
 
 def make_once(file, command, results):
@@ -150,15 +150,15 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--types", nargs="+", default=["IQ2_M", "Q3_K_M", "Q8_0"])
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=list(STEPS))
-    parser.add_argument("--auto-round", type=Path, metavar="PROGRAM", help="also measure its files")
+    parser.add_argument("--auto-round", type=Path, metavar="PROGRAM", help="also measure its smallest file")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
     base, results = given.folder.absolute() / "base.gguf", Results(given.folder)
     if not base.exists():
         convert(given.model, base)
     files = [file for kind in given.types for file in make(base, kind, results)]
-    for kind in auto_round.TYPES if given.auto_round else ():
-        files.append(make_with_auto_round(given.auto_round, given.model, kind, base.parent, results))
+    if given.auto_round:
+        files.append(make_with_auto_round(given.auto_round, given.model, base.parent, results))
     for step in given.steps:
         if lacking := results.lacking(files, step):
             STEPS[step](base, lacking, results, step)

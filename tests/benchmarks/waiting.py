@@ -129,12 +129,13 @@ def report(results, model):
     for_each_solved("Seconds", *PHASES)
     for phase in PHASES:
         for_each_solved(f"- {phase}", phase)
-    for_each_solved("Tokens read", "read")
-    for_each_solved("Tokens written", "written")
+    # A stream that is closed at the end of the code block brings no counts.
+    for_each_solved("Tokens read (llama-server's are estimated)", "read")
+    for_each_solved("Tokens written (likewise)", "written")
     row("edgekit's time, beside it", *(ratio_with_spread(results["edgekit"], own) for own in results.values()))
     rates = zip(("prefill", "decode"), ("read", "written"), limits(read_shape(read_header(model))), strict=True)
     for phase, tokens, limit in rates:
-        row(f"Tokens/s in {phase} (limit {limit:.1f})", *(f"{total[tokens] / total[phase]:.1f}" for total in totals))
+        row(f"Tokens/s in {phase} (limit {limit:.1f})", f"{totals[0][tokens] / totals[0][phase]:.1f}")
 
 
 def main():

@@ -147,14 +147,14 @@ def test_a_later_try_pauses_after_its_code_block(smollm2):
     assert 3 <= len(second.tokens) - second.tokens_decoded <= 8
 
 
-@pytest.mark.parametrize(("cost", "chance", "pays"), [(0.05, 0.35, True), (0.5, 0.35, False), (0.5, 0.7, True)])
+@pytest.mark.parametrize(
+    ("cost", "chance", "pays"), [(0.05, 0.25, True), (0.15, 0.25, False), (0.15, 0.4, True), (0.45, 0.4, False)]
+)
 def test_they_join_a_batch_only_if_they_cost_less_than_they_are_likely_to_save(cost, chance, pays):
     policy = DraftPolicy()
     policy.begin_turn(chance)
-    for _ in range(3):
-        assert not policy.parallel_pays()
-        policy.record_batch(1, 0.1)
-    for _ in range(3):
-        assert policy.parallel_pays()
-        policy.record_parallel(3, 0.1 * (1 + 3 * cost))
-    assert policy.parallel_pays() == pays
+    assert not policy.parallel_pays(3)
+    policy.record_batch(1, 0.1)
+    for _ in range(2):
+        policy.record_cost(4, 0.1 * (1 + 3 * cost))
+    assert policy.parallel_pays(3) == pays

@@ -77,10 +77,10 @@ class DraftVerifier:
         draft = speculator.draft(max_tokens, len(pending), self._ends_turn)
         started = perf_counter()
         is_one_token = len(pending) + len(draft) == 1  # a recurrent model takes only equal lengths in one pass
-        if is_one_token and speculator.policy.parallel_pays() and (forks := self._parallel.pending()):
+        if is_one_token and (forks := self._parallel.pending()) and speculator.policy.parallel_pays(len(forks)):
             self._parallel.evaluate(forks, beside=pending)
             context.wait()
-            speculator.policy.record_parallel(len(forks), perf_counter() - started)
+            speculator.policy.record_cost(1 + len(forks), perf_counter() - started)
             return
         if draft and context.checkpoint(replacing_after=self._kept):
             speculator.policy.record_state_copy(perf_counter() - started)

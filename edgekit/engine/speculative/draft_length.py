@@ -21,8 +21,8 @@ _PRIOR_WEIGHT = 30  # in predictions
 _RATE_WINDOW = 200  # predictions in the moving average
 _PRIOR_TOKEN_COST = 0.55
 _BATCH_EXPONENT = 0.85  # each further token of a batch costs less than the last
+_RETRY_TOKEN_COST = 0.5  # alone, a retry has the earlier replies to draft from
 _TIMING_WINDOW = 9
-_MIN_TIMINGS = 3
 _MIN_SPEEDUP = 1.05
 # Speculation may lose this many steps in a turn, and this many for each token, besides the steps that it has saved.
 _INITIAL_BUDGET = 1.5
@@ -39,7 +39,6 @@ class DraftPolicy:
         self._step_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
         self._copy_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
         self._token_costs = deque([_PRIOR_TOKEN_COST], maxlen=_TIMING_WINDOW)  # of a batch's second token
-        self._sequence_costs: deque[float] = deque(maxlen=_TIMING_WINDOW)  # of each extra sequence, in this turn
         self._chance_of_later = 0.0
         self._budget = 0.0
         self.saved_steps = 0.0  # by all speculation so far; negative if it has lost time
@@ -54,12 +53,13 @@ class DraftPolicy:
         if tokens == 1:
             self._step_seconds.append(seconds)
         elif self._step_seconds:
-            extra_steps = max(0, seconds / median(self._step_seconds) - 1)
-            self._token_costs.append(extra_steps / (tokens - 1) ** _BATCH_EXPONENT)
-            self._spend(extra_steps)
+            self._spend(self.record_cost(tokens, seconds))
 
-    def record_parallel(self, extra_sequences: int, seconds: float) -> None:
-        self._sequence_costs.append((seconds / median(self._step_seconds) - 1) / extra_sequences)
+    def record_cost(self, tokens: int, seconds: float) -> float:
+        """Learn from a batch of several tokens, be they a draft or other tries'. Returns its extra steps."""
+        extra_steps = max(0, seconds / median(self._step_seconds) - 1)
+        self._token_costs.append(extra_steps / (tokens - 1) ** _BATCH_EXPONENT)
+        return extra_steps
 
     def record_state_copy(self, seconds: float) -> None:
         self._copy_seconds.append(seconds)
@@ -78,15 +78,13 @@ class DraftPolicy:
     def knows_step_time(self) -> bool:
         return bool(self._step_seconds)
 
-    def parallel_pays(self) -> bool:
-        """A later try's token takes a whole step if it is decoded alone, but that try may never be made."""
-        if len(self._step_seconds) < _MIN_TIMINGS:
-            return False
-        return len(self._sequence_costs) < _MIN_TIMINGS or median(self._sequence_costs) < self._chance_of_later
+    def parallel_pays(self, later_tries: int) -> bool:
+        """Whether their tokens cost less in this batch than later, when they may never be needed."""
+        cost = median(self._token_costs) * later_tries**_BATCH_EXPONENT
+        return self.knows_step_time and bool(cost < later_tries * self._chance_of_later * _RETRY_TOKEN_COST)
 
     def begin_turn(self, chance_of_later: float = 0) -> None:
         self._budget, self._chance_of_later = _INITIAL_BUDGET, chance_of_later
-        self._sequence_costs.clear()
         # Drift back to the prior, or one busy moment could make batches look too slow to be measured ever again.
         if median(self._token_costs) > _PRIOR_TOKEN_COST:
             self._token_costs.append(_PRIOR_TOKEN_COST)
