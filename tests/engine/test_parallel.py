@@ -38,7 +38,9 @@ def start(path, context=512, sequences=4):
 
 
 def tries(request):
-    return [replace(request, seed=seed, later_seeds=SEEDS[at + 1 :]) for at, seed in enumerate(SEEDS)]
+    """As the backend makes them: only the last asks for no checkpoint."""
+    *earlier, last = (replace(request, seed=seed, later_seeds=SEEDS[at + 1 :]) for at, seed in enumerate(SEEDS))
+    return [*(replace(one, checkpoint_at=len(one.prompt) - 1) for one in earlier), last]
 
 
 def said(process, request):

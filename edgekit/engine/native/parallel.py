@@ -73,12 +73,12 @@ class ParallelReplies:
         return len(self._kept[reply].tokens) - len(reply.request.prompt)
 
     def _alike(self, request: Generate) -> list[Reply]:
-        return [reply for reply in self._kept if _without_seeds(reply.request) == _without_seeds(request)]
+        return [reply for reply in self._kept if _for_any_try(reply.request) == _for_any_try(request)]
 
 
 def _can_go_on(reply: Reply) -> bool:
     return not (reply.finish or reply.may_be_over)
 
 
-def _without_seeds(request: Generate) -> Generate:
-    return replace(request, seed=None, later_seeds=(), chance_of_later=0)
+def _for_any_try(request: Generate) -> Generate:
+    return replace(request, seed=None, later_seeds=(), chance_of_later=0, checkpoint_at=None)
