@@ -134,5 +134,10 @@ class Backend(Protocol):
         """Abort a running reply, after which the backend is unusable. Any thread may call this."""
 
 
+def turn_seed(seed: int | None, prompt_tokens: int) -> int | None:
+    """One seed for every turn would replay the same random numbers each time."""
+    return None if seed is None else (seed + prompt_tokens) % 2**31
+
+
 def _rate(tokens: int, seconds: float) -> float:
     return round(tokens / seconds, 1) if seconds else 0.0

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from threading import Event
 
-from edgekit.chat.backend import Completion, ContextFullError, Request, Tokens, Usage
+from edgekit.chat.backend import Completion, ContextFullError, Request, Tokens, Usage, turn_seed
 from edgekit.chat.messages import AssistantMessage, Delta, Prefill, SystemMessage, Text, UserMessage
 from edgekit.chat.prompt_cache import PromptCache, TokenTranscript, digest
 from edgekit.chat.reply import ReplyParser
@@ -241,7 +241,7 @@ class LocalBackend:
             transcript.tokens[:],
             limit,
             sampling if settings.temperature is None else replace(sampling, temperature=settings.temperature),
-            seed=_turn_seed(settings.seed, length),
+            seed=turn_seed(settings.seed, length),
             grammar=request.grammar or cache.style.grammar(request.tool_choice, request.messages),
             json_schema=request.json_schema,
             end_tokens=self._end_tokens(cache.template),
@@ -255,7 +255,7 @@ class LocalBackend:
             shared_prefix=prefix,
             checkpoint_at=branch,
             ends_with_code=request.ends_with_code,
-            later_seeds=tuple(_turn_seed(seed, length) for seed in request.later_seeds),
+            later_seeds=tuple(turn_seed(seed, length) for seed in request.later_seeds),
             chance_of_later=request.chance_of_later,
         )
 
@@ -276,11 +276,6 @@ class LocalBackend:
         self._unsaved.add(generation)
         if self._unsaved.are_worth_saving(length):
             self.save_state()
-
-
-def _turn_seed(seed: int | None, prompt_tokens: int) -> int | None:
-    """One seed for every turn would replay the same random numbers each time."""
-    return None if seed is None else (seed + prompt_tokens) % 2**31
 
 
 def usage_of(generation: Generation) -> Usage:

@@ -9,7 +9,7 @@ from threading import Event
 from time import perf_counter
 from typing import Any
 
-from edgekit.chat.backend import Completion, ContextFullError, FinishReason, Request, Tokens, Usage
+from edgekit.chat.backend import Completion, ContextFullError, FinishReason, Request, Tokens, Usage, turn_seed
 from edgekit.chat.call_attempts import answer_part
 from edgekit.chat.event_stream import Change, Counts, stream_chunks
 from edgekit.chat.messages import (
@@ -114,8 +114,7 @@ class RemoteBackend:
             "stream_options": {"include_usage": True},
             "max_tokens": min(self.max_reply_tokens, self.context - length, request.max_tokens or self.context),
             "temperature": settings.temperature,
-            # One seed for every turn would replay the same random numbers each time.
-            "seed": None if settings.seed is None else (settings.seed + length) % 2**31,
+            "seed": turn_seed(settings.seed, length),
             # Only when needed, since it is not in the standard.
             "chat_template_kwargs": {"enable_thinking": False} if self.can_reason and not settings.thinking else None,
             "tools": [tool.as_schema() for tool in request.tools.values()] or None,
