@@ -158,5 +158,5 @@ def test_they_join_a_batch_only_if_they_cost_less_than_they_are_likely_to_save(c
     assert not policy.parallel_pays(3)
     policy.record_batch(1, 0.1)
     for _ in range(2):
-        policy.record_cost(4, 0.1 * (1 + 3 * cost))
+        policy.costs.record(4, 0.1 * (1 + 3 * cost))
     assert policy.parallel_pays(3) == pays

@@ -141,6 +141,6 @@ if __name__ == "__main__":
         _follow(Script(os.environ[_FOLDER]))
     else:
         DraftPolicy.draft_length = lambda self, regions, *_arguments, **_options: len(regions)
-        DraftPolicy.parallel_pays = lambda self, _count: self.knows_step_time
+        DraftPolicy.parallel_pays = lambda self, _count: self.costs.knows_step_time
         learned._MIN_PROBABILITY, speculator._MAX_DEBT_IN_A_TURN = 0, math.inf
     runpy.run_module("edgekit.engine.native.worker", run_name="__main__")

@@ -80,7 +80,7 @@ class DraftVerifier:
         if is_one_token and (forks := self._parallel.pending()) and speculator.policy.parallel_pays(len(forks)):
             self._parallel.evaluate(forks, beside=pending)
             context.wait()
-            speculator.policy.record_cost(1 + len(forks), perf_counter() - started)
+            speculator.policy.costs.record(1 + len(forks), perf_counter() - started)
             return
         if draft and context.checkpoint(replacing_after=self._kept):
             speculator.policy.record_state_copy(perf_counter() - started)

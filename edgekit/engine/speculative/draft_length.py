@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from statistics import median
 
+from edgekit.engine.speculative.batch_cost import BatchCosts
 from edgekit.engine.speculative.drafter import Region
 
 # Acceptance rates before any is measured, for matches of at least 2, 4, 8 and 16 tokens.
@@ -19,26 +20,23 @@ _PRIOR_RATES = {
 }
 _PRIOR_WEIGHT = 30  # in predictions
 _RATE_WINDOW = 200  # predictions in the moving average
-_PRIOR_TOKEN_COST = 0.55
-_BATCH_EXPONENT = 0.85  # each further token of a batch costs less than the last
 _RETRY_TOKEN_COST = 0.5  # alone, a retry has the earlier replies to draft from
+_REPLAY_BATCH = 16  # a typical one among those that evaluate tokens again
 _TIMING_WINDOW = 9
 _MIN_SPEEDUP = 1.05
 # Speculation may lose this many steps in a turn, and this many for each token, besides the steps that it has saved.
 _INITIAL_BUDGET = 1.5
 _BUDGET_PER_TOKEN = 0.03
-_MATMUL_ROWS = 4  # the CPU multiplies this many rows together, and any left over one by one
 
 
 class DraftPolicy:
-    """Costs are in single-token decode steps, so that they hold while the machine's speed drifts."""
+    """Costs are in single-token decode steps."""
 
     def __init__(self) -> None:
         self._rates = {region: list(rates) for region, rates in _PRIOR_RATES.items()}
         self._counts = {region: [_PRIOR_WEIGHT] * len(rates) for region, rates in _PRIOR_RATES.items()}
-        self._step_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
+        self.costs = BatchCosts()
         self._copy_seconds: deque[float] = deque(maxlen=_TIMING_WINDOW)
-        self._token_costs = deque([_PRIOR_TOKEN_COST], maxlen=_TIMING_WINDOW)  # of a batch's second token
         self._chance_of_later = 0.0
         self._budget = 0.0
         self.saved_steps = 0.0  # by all speculation so far; negative if it has lost time
@@ -50,16 +48,7 @@ class DraftPolicy:
         rates[bucket] += (float(correct) - rates[bucket]) / counts[bucket]
 
     def record_batch(self, tokens: int, seconds: float) -> None:
-        if tokens == 1:
-            self._step_seconds.append(seconds)
-        elif self._step_seconds:
-            self._spend(self.record_cost(tokens, seconds))
-
-    def record_cost(self, tokens: int, seconds: float) -> float:
-        """Learn from a batch of several tokens, be they a draft or other tries'. Returns its extra steps."""
-        extra_steps = max(0, seconds / median(self._step_seconds) - 1)
-        self._token_costs.append(extra_steps / (tokens - 1) ** _BATCH_EXPONENT)
-        return extra_steps
+        self._spend(self.costs.record(tokens, seconds))
 
     def record_state_copy(self, seconds: float) -> None:
         self._copy_seconds.append(seconds)
@@ -71,42 +60,31 @@ class DraftPolicy:
 
     def record_drafting(self, seconds: float) -> None:
         """The time is already spent, so it does not limit this turn's drafts."""
-        if self._step_seconds:
-            self.saved_steps -= seconds / median(self._step_seconds)
-
-    @property
-    def knows_step_time(self) -> bool:
-        return bool(self._step_seconds)
+        self.saved_steps -= self.costs.in_steps(seconds)
 
     def parallel_pays(self, later_tries: int) -> bool:
         """Whether their tokens cost less in this batch than later, when they may never be needed."""
-        cost = median(self._token_costs) * later_tries**_BATCH_EXPONENT
-        return self.knows_step_time and bool(cost < later_tries * self._chance_of_later * _RETRY_TOKEN_COST)
+        worth = later_tries * self._chance_of_later * _RETRY_TOKEN_COST
+        return self.costs.knows_step_time and self.costs.extra_steps(1 + later_tries) < worth
 
     def begin_turn(self, chance_of_later: float = 0) -> None:
         self._budget, self._chance_of_later = _INITIAL_BUDGET, chance_of_later
-        # Drift back to the prior, or one busy moment could make batches look too slow to be measured ever again.
-        if median(self._token_costs) > _PRIOR_TOKEN_COST:
-            self._token_costs.append(_PRIOR_TOKEN_COST)
+        self.costs.drift_to_prior()
 
     def draft_length(self, regions: Sequence[Region], match_length: int, pending: int, *, is_recurrent: bool) -> int:
         """The length with the best expected speedup, among those whose rejection the budget could pay for.
 
         `pending` tokens are in the batch in any case. After a rejection, a recurrent model evaluates them again.
         """
-        if not self._step_seconds:
+        if not self.costs.knows_step_time:
             return 0
-        token_cost, copy_cost = median(self._token_costs), self._copy_cost()
-
-        def extra_steps(tokens: int) -> float:
-            return float(token_cost * (tokens - 1) ** _BATCH_EXPONENT)
-
-        replay_cost = extra_steps(9) - extra_steps(8) if is_recurrent else 0  # of a token, in a typical later batch
+        extra_steps, copy_cost = self.costs.extra_steps, self._copy_cost()
+        replay_cost = extra_steps(_REPLAY_BATCH) / _REPLAY_BATCH if is_recurrent else 0  # of a token
         best_length, best_speedup = 0, _MIN_SPEEDUP
         all_accepted, expected_tokens, rollback_cost = 1.0, 1.0, 0.0
         for length, region in enumerate(regions, 1):
             batch = pending + length
-            if extra_steps(batch) + replay_cost * pending + 2 * copy_cost > self._budget:
+            if self.costs.worst_extra_steps(batch) + replay_cost * pending + 2 * copy_cost > self._budget:
                 break
             rejected_here = all_accepted * (1 - self._rates[region][_bucket(match_length + length - 1)])
             all_accepted -= rejected_here
@@ -114,8 +92,7 @@ class DraftPolicy:
             if is_recurrent:
                 rollback_cost += rejected_here * (copy_cost + replay_cost * (batch - 1))
             speedup = expected_tokens / (1 + extra_steps(batch) - extra_steps(pending) + copy_cost + rollback_cost)
-            is_even = batch < _MATMUL_ROWS or batch % _MATMUL_ROWS == 0
-            if speedup > best_speedup and (is_even or length == len(regions)):
+            if speedup > best_speedup:
                 best_length, best_speedup = length, speedup
         return best_length
 
@@ -124,9 +101,7 @@ class DraftPolicy:
         self.saved_steps -= steps
 
     def _copy_cost(self) -> float:
-        if not (self._copy_seconds and self._step_seconds):
-            return 0
-        return median(self._copy_seconds) / median(self._step_seconds)
+        return self.costs.in_steps(median(self._copy_seconds or [0]))
 
 
 def _bucket(match_length: int) -> int:

@@ -57,7 +57,7 @@ class Speculator:
         self._settle()
         if tokens := self._worth_verifying(self._first_draft(max_tokens), pending, ends_turn):
             return tokens
-        if not (self._learned and self._may_ask and self.policy.knows_step_time):
+        if not (self._learned and self._may_ask and self.policy.costs.knows_step_time):
             return []
         self._saved_before, started = self.policy.saved_steps, perf_counter()
         draft = self._learned.draft(max_tokens)
