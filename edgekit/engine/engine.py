@@ -1,6 +1,6 @@
 """A model loaded from a plan."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -72,9 +72,9 @@ class Engine(AbstractContextManager["Engine", None]):
     def count(self, text: str) -> int:
         return len(self.tokenize((text.encode(errors="replace").decode(),)))
 
-    def save_state(self, file: StateFile) -> bool:
+    def save_state(self, file: StateFile, for_prompt: Sequence[int] = ()) -> bool:
         """Save the context's state. False if there is no room, or the process has crashed or is in mid-request."""
-        return self._process.alive and not self._process.busy and self._process.call(SaveState(file))
+        return self._process.alive and not self._process.busy and self._process.call(SaveState(file, for_prompt))
 
     def generate(self, request: Generate, stop: Event) -> Generator[Update | Generation, None, None]:
         """If the GPU runs out of memory before any text, the request is repeated with less on it."""

@@ -1,7 +1,7 @@
 """Check, plan and load a session's model, and its explorer's if that is another."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from edgekit.chat.local import LocalBackend
 from edgekit.engine.engine import Engine
 from edgekit.engine.growing import start_engine
 from edgekit.engine.memory_probe import MemoryProbe
+from edgekit.engine.retries import RetryStates
 from edgekit.model import catalog
 from edgekit.model.header import Header, read_header
 from edgekit.model.remote import RemoteModel
@@ -145,7 +146,9 @@ class LocalLoader:
             def start(header: Header, plan: Plan, state: Path | None) -> LocalBackend:
                 store = quota.state_store(state)
                 engine = start_engine(header.path, plan, store.system_prompts, store.max_bytes, on_report)
-                return LocalBackend(engines.enter_context(engine), header, store, speculate=options.speculate)
+                engines.enter_context(engine)
+                retries = engines.enter_context(closing(RetryStates(engine, store.system_prompts, store.max_bytes)))
+                return LocalBackend(engine, header, store, speculate=options.speculate, generate=retries.generate)
 
             # The explorer's plan has taken what was spare.
             is_parallel = _makes_guided_tries(plans.header, options) and not plans.explorer_plan
