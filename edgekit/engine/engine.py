@@ -123,7 +123,6 @@ class Engine(AbstractContextManager["Engine", None]):
     def _smaller(self, plan: Plan, error: EngineMemoryError) -> Plan:
         """The plan to try after this one has failed. Raises the error if there is none."""
         if plan.sequences > 1 and not self._killed:
-            self.plan = replace(self.plan, sequences=1).reestimated()
             return replace(plan, sequences=1).reestimated()
         gpu, smaller = plan.profile.gpu, after_failure(plan, of_ram=error.of_ram)
         # In one pool, only a shorter context frees much. Moving the model to the CPU unasked would be a poor trade.
@@ -141,6 +140,8 @@ class Engine(AbstractContextManager["Engine", None]):
             except EngineMemoryError as error:
                 plan = self._smaller(plan, error)
         self._has_loaded = True
+        if plan.sequences != first.sequences:
+            self.plan = replace(first, sequences=plan.sequences).reestimated()
         if plan.layout != first.layout:
             self.plan = plan
             self.notices += (

@@ -202,11 +202,10 @@ class Context:
 
     def logits(self, before_last: int = 0) -> NDArray[np.float32]:
         """The logits after the last token, or after an earlier output; valid until the next evaluation."""
-        self.wait()
-        return floats(llama_cpp.llama_get_logits_ith(self.handle, -1 - before_last), self.model.vocabulary_size)
+        return self.logits_at(-1 - before_last)
 
-    def fork_logits(self, index: int) -> NDArray[np.float32]:
-        """The logits of that fork of the last batch."""
+    def logits_at(self, index: int) -> NDArray[np.float32]:
+        """The logits after that token of the last batch."""
         self.wait()
         return floats(llama_cpp.llama_get_logits_ith(self.handle, index), self.model.vocabulary_size)
 

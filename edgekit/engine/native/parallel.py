@@ -60,7 +60,7 @@ class ParallelReplies:
             context.evaluate(beside, outputs=len(beside), forks=forks)
             for index, reply in enumerate(map(replies.__getitem__, forks)):
                 if self._evaluated(reply) == len(reply.tokens):  # a forced end of the reasoning takes several batches
-                    reply.sample(context.fork_logits(index))
+                    reply.sample(context.logits_at(index))
         except EdgekitError:
             context.clear()
             raise
