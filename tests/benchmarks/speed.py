@@ -35,7 +35,7 @@ def theirs(program, load, phase, tokens, repeats, turns):
     options = {"-m": load.path, "-t": load.threads, "-ub": load.ubatch, "-ngl": load.gpu_layers, "-fa": "on"}
     options |= {"-lm": "mmap" if load.mmap else "none", "-ctk": load.kv_type, "-ctv": load.kv_type}
     options |= {"-p": counts, "-n": 0} if phase == "prefill" else {"-p": 0, "-n": counts}
-    options |= {"-dev": load.device or "none", "-nopo": int(not load.op_offload)}
+    options |= {"-dev": load.device or "none", "-nopo": int(not load.op_offload), "--repack": int(not load.mmap)}
     options |= {"-r": 1 + repeats, "--delay": 1, "-o": "jsonl"}
     words = [str(word) for pair in options.items() for word in pair]
     with subprocess.Popen(

@@ -5,9 +5,10 @@ import json
 import os
 import tempfile
 import timeit
+import warnings
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from unittest import mock
@@ -15,6 +16,7 @@ from unittest import mock
 import numpy as np
 
 from edgekit.agent import events
+from edgekit.chat.remote import RemoteBackend
 from edgekit.engine.load_request import load_request
 from edgekit.evaluation import attempt
 from edgekit.evaluation.environment import TaskEnv
@@ -32,14 +34,23 @@ from tests.benchmarks.measuring import row
 from tests.support import plan_here
 
 PHASES = ("load", "sandbox", "prefill", "decode", "tests")
+_NGRAM = "--spec-type", "ngram-simple"
 SERVER_OPTIONS = {
     "plain": (),
-    "ngram": ("--spec-type", "ngram-simple"),
+    "ngram": _NGRAM,
     # The best lengths for the replies to the dev half, at this CPU's batch costs.
-    "tuned": ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 8, "--spec-ngram-simple-size-m", 15),
+    "tuned": (*_NGRAM, "--spec-ngram-simple-size-n", 8, "--spec-ngram-simple-size-m", 15),
 }
 _OVERRIDES = Overrides(4096)
-_STARTS = {events.Piece: "prefill", events.Text: "decode", events.Reasoning: "decode", events.TestRun: "tests"}
+_STARTS = dict.fromkeys((events.Piece, events.Prefill), "prefill") | {events.TestRun: "tests", events.Done: None}
+_STARTS |= dict.fromkeys((events.Text, events.Reasoning), "decode")
+
+
+@dataclass(frozen=True)
+class Column:
+    overrides: Overrides = _OVERRIDES
+    drafting: Drafting = NO_DRAFTING
+    server: tuple | None = None  # llama-server's options; None for edgekit's engine
 
 
 class Clock:
@@ -67,30 +78,46 @@ def timed_session(clock, drafting):
 
         def ask(self, *arguments):
             for event in super().ask(*arguments):
-                if not isinstance(event, events.Prefill):
-                    clock.enter(None if isinstance(event, events.Done) else _STARTS.get(type(event), "sandbox"))
+                clock.enter(_STARTS.get(type(event), "sandbox"))
                 yield event
 
     return Timed
 
 
-def solve(engine, given, env, validation):
+def counting_exactly(server):
+    """With the server's tokenizer, both engines get the same seeds and token limits, and mostly the same replies."""
+
+    def count(_backend, text):
+        return len(server.post("/tokenize", content=text)["tokens"])
+
+    def measure(backend, request):
+        return count(backend, server.post("/apply-template", messages=backend._body(request, 0)["messages"])["prompt"])
+
+    return mock.patch.multiple(RemoteBackend, count=count, measure=measure)
+
+
+def solve(column, given, env, validation):
     """Either engine is started anew for each task, as by `edgekit run`."""
-    clock, model, drafting = Clock(), given.model, NO_DRAFTING
-    method = EvalMethod(8, seed=given.seed, overrides=_OVERRIDES, strategy="guided", tries=4)
+    clock, model, server = Clock(), given.model, None
+    method = EvalMethod(8, seed=given.seed, overrides=column.overrides, strategy="guided", tries=4)
+    model.read_bytes()  # into the page cache, for both alike
     with ExitStack() as stack:
-        if engine.startswith("llama-server"):
+        if column.server is not None:
             header = read_header(model)
-            sampling, load = catalog.defaults_for(header).sampling, load_request(model, plan_here(header, _OVERRIDES))
+            sampling = catalog.defaults_for(header).sampling
             options = ["--temp", sampling.temperature, "--top-p", sampling.top_p, "--top-k", sampling.top_k]
-            options += ["--min-p", sampling.min_p, *SERVER_OPTIONS[engine.split()[1]]]
+            options += ["--min-p", sampling.min_p, "--samplers", "top_k;temperature;top_p;min_p", "--metrics"]
+            load = load_request(model, plan_here(header, column.overrides))
             clock.enter("load")
-            model = remote.connect(stack.enter_context(serving(given.llama_server, load, *options)).url, None)
-        elif engine != "edgekit":
-            drafting = Drafting(draft_model=given.draft_model)
-        stack.enter_context(mock.patch.object(attempt, "Session", timed_session(clock, drafting)))
+            server = stack.enter_context(serving(given.llama_server, load, *options, *column.server))
+            stack.enter_context(counting_exactly(server))
+            model = remote.connect(server.url, None)
+        stack.enter_context(mock.patch.object(attempt, "Session", timed_session(clock, column.drafting)))
         one, evidence = attempt.make_attempt(model, env, validation, method, given.seed, lambda _step: None)
-    counts = {"solved": one.solved, "read": one.prompt_tokens, "written": one.generated_tokens}
+        # A stream that is closed at the end of the code block brings no counts.
+        read = server.metric("prompt_tokens_total") if server else one.prompt_tokens
+    said = "".join(event.text for event in evidence.stream if isinstance(event, events.Text))
+    counts = {"solved": one.solved, "read": read, "written": one.generated_tokens, "said": "".join(said.split())}
     return counts | {phase: clock.seconds[phase] for phase in PHASES}, evidence
 
 
@@ -108,34 +135,53 @@ def ratio_with_spread(ours, theirs):
     return "{:.2f} ({:.2f}-{:.2f})".format(ratios[0], *np.nanpercentile(ratios, [2.5, 97.5]))
 
 
+def ratio_for_the_same_replies(ours, theirs):
+    """Where both did the same work, luck in sampling has no part in the ratio."""
+    pairs = [(one, other) for one, other in zip(ours, theirs, strict=True) if one["said"] == other["said"]]
+    as_solved = ([one | {"solved": 1} for one in own] for own in zip(*pairs, strict=True))
+    return f"{ratio_with_spread(*as_solved)}, {len(pairs)} tasks" if pairs else "none"
+
+
 def limits(shape):
-    """Tokens a second at the rate at which this machine multiplies F32 matrices, and at which it reads memory."""
-    square, large = np.ones((2048, 2048), np.float32), np.ones((2**14, 2**14), np.float32)
-    other = square.copy()  # with itself, numpy would take a short cut
-    multiplies = len(square) ** 3 / min(timeit.repeat(lambda: square @ other, number=1))
+    """Tokens a second at the rate at which PyTorch multiplies int8 matrices here, and at which numpy reads memory."""
+    import torch  # slow to import
+
+    side, large = 2048, np.ones((2**14, 2**14), np.float32)
+    with warnings.catch_warnings(action="ignore"):  # it is deprecated
+        layer, rows = torch.ao.nn.quantized.dynamic.Linear(side, side), torch.rand(side, side)
+    multiplies = side**3 / min(timeit.repeat(lambda: layer(rows), number=1))
     bandwidth = large.nbytes / min(timeit.repeat(lambda: large @ large[0], number=1))
     in_layers = sum(shape.computed_weights.values()) - shape.vocabulary * shape.hidden
     return multiplies / in_layers, bandwidth / shape.weight_bytes
 
 
 def report(results, model):
-    totals = [{key: sum(one[key] for one in own) for key in own[0]} for own in results.values()]
+    ours, keys = results["edgekit"], ("solved", "read", "written", *PHASES)
+    totals = [{key: sum(one[key] for one in own) for key in keys} for own in results.values()]
 
     def for_each_solved(name, *keys):
         row(name, *(f"{sum(map(total.get, keys)) / (total['solved'] or np.nan):,.1f}" for total in totals))
 
     row("For each solved task", *results)
-    row("Solved", *(f"{total['solved']} of {len(results['edgekit'])}" for total in totals))
+    row("Solved", *(f"{total['solved']} of {len(ours)}" for total in totals))
     for_each_solved("Seconds", *PHASES)
     for phase in PHASES:
         for_each_solved(f"- {phase}", phase)
-    # A stream that is closed at the end of the code block brings no counts.
-    for_each_solved("Tokens read (llama-server's are estimated)", "read")
-    for_each_solved("Tokens written (likewise)", "written")
-    row("edgekit's time, beside it", *(ratio_with_spread(results["edgekit"], own) for own in results.values()))
+    for_each_solved("Tokens read", "read")
+    for_each_solved("Tokens written", "written")
+    row("edgekit's time, beside it", *(ratio_with_spread(ours, own) for own in results.values()))
+    row("- where the replies were the same", *(ratio_for_the_same_replies(ours, own) for own in results.values()))
     rates = zip(("prefill", "decode"), ("read", "written"), limits(read_shape(read_header(model))), strict=True)
     for phase, tokens, limit in rates:
-        row(f"Tokens/s in {phase} (limit {limit:.1f})", f"{totals[0][tokens] / totals[0][phase]:.1f}")
+        row(f"Tokens/s in {phase} (limit {limit:.1f})", *(f"{total[tokens] / total[phase]:.1f}" for total in totals))
+
+
+def columns(given):
+    found = {"edgekit": Column()}
+    found |= {f"llama-server {kind}": Column(server=SERVER_OPTIONS[kind]) for kind in given.settings}
+    if given.draft_model:
+        found["edgekit with a draft model"] = Column(drafting=Drafting(draft_model=given.draft_model))
+    return found | {f"edgekit {kind}": Column(replace(_OVERRIDES, kv_type=kind)) for kind in given.kv_types}
 
 
 def main():
@@ -145,22 +191,23 @@ def main():
     parser.add_argument("--llama-server", type=Path, required=True, help="built from the engine's own source")
     parser.add_argument("--settings", nargs="*", choices=SERVER_OPTIONS, default=["tuned"], help="of llama-server")
     parser.add_argument("--draft-model", type=Path, help="adds a column of edgekit's with it")
+    parser.add_argument("--kv-types", nargs="*", default=[], help="adds a column of edgekit's with each")
     parser.add_argument("--only", action="append", help="tasks, as for `edgekit eval`; else held-out/*")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    engines = ["edgekit", *(f"llama-server {kind}" for kind in given.settings)]
-    results = {engine: [] for engine in ([*engines, "edgekit with a draft model"] if given.draft_model else engines)}
+    named = columns(given)
+    results = {name: [] for name in named}
     with tempfile.TemporaryDirectory() as os.environ["EDGEKIT_HOME"], reserved_scratch() as scratch:
         for number, task in enumerate(find_tasks(TIERS["easy"], given.only or ["held-out/*"])):
             with TaskEnv.set_up(task, scratch, "auto") as env:
                 validation = validate_task(env, 1)
-                for engine in reversed(results) if number % 2 else results:  # so that drift favours none
-                    file = given.folder / engine / task.name / f"seed-{given.seed}" / "result.json"
+                for name in reversed(named) if number % 2 else named:  # so that drift favours none
+                    file = given.folder / name / task.name / f"seed-{given.seed}" / "result.json"
                     if not file.exists():
-                        figures, evidence = solve(engine, given, env, validation)
+                        figures, evidence = solve(named[name], given, env, validation)
                         evidence.save(file.parent)
                         file.write_text(json.dumps(figures), "utf-8")
-                    results[engine].append(json.loads(file.read_bytes()))
+                    results[name].append(json.loads(file.read_bytes()))
     report(results, given.model)
 
 

@@ -1,11 +1,14 @@
 """llama-server on a loopback port. A grammar of token ids makes it follow a script."""
 
 import json
+import re
 import socket
 import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+
+_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Server:
@@ -16,8 +19,13 @@ class Server:
         request = urllib.request.Request(
             self.url + path, json.dumps(body).encode(), {"content-type": "application/json"}
         )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        with _opener.open(request) as response:
             return json.load(response)
+
+    def metric(self, name):
+        """Needs --metrics."""
+        with _opener.open(self.url + "/metrics") as response:
+            return float(re.search(rf"(?m)^llamacpp:{name} (.+)", response.read().decode())[1])
 
 
 def saying(tokens):
@@ -31,6 +39,7 @@ def serving(program, load, *more):
     options = {"-m": load.path, "-t": load.threads, "-ub": load.ubatch, "-ngl": load.gpu_layers, "-c": load.context}
     options |= {"-lm": "mmap" if load.mmap else "none", "-fa": "on", "-np": 1, "--host": "127.0.0.1", "--port": port}
     words = [str(word) for pair in (*options.items(), more) for word in pair]
+    words += ["--no-repack"] if load.mmap else []  # as the engine does
     with subprocess.Popen([program, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             server = Server(process, port)
@@ -38,7 +47,7 @@ def serving(program, load, *more):
                 with suppress(OSError):
                     server.post("/tokenize", content="")
                     break
-                time.sleep(0.2)
+                time.sleep(0.05)
             yield server
         finally:
             process.kill()
