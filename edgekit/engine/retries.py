@@ -15,7 +15,7 @@ _MIN_PREFILL_SECONDS = 0.5  # a quicker one is not worth the disk's wear
 
 
 class RetryStates:
-    """A prompt is saved only when another is about to replace it, so a first try that passes pays nothing."""
+    """A prompt is saved only when another is about to replace it, so a first try does not wait for the disk."""
 
     def __init__(self, engine: Engine, folder: Path, max_bytes: int) -> None:
         self._engine, self._max_bytes = engine, max_bytes // _MOST_STATES

@@ -87,11 +87,11 @@ def timed_session(clock, drafting):
 def counting_exactly(server):
     """With the server's tokenizer, both engines get the same seeds and token limits, and mostly the same replies."""
 
-    def count(_backend, text):
-        return len(server.post("/tokenize", content=text)["tokens"])
+    def count(_backend, text, *, add_special=False):
+        return len(server.post("/tokenize", content=text, add_special=add_special)["tokens"])
 
     def measure(backend, request):
-        return count(backend, server.post("/apply-template", messages=backend._body(request, 0)["messages"])["prompt"])
+        return count(backend, server.post("/apply-template", **backend._body(request, 0))["prompt"], add_special=True)
 
     return mock.patch.multiple(RemoteBackend, count=count, measure=measure)
 

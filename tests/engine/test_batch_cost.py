@@ -46,3 +46,13 @@ def test_a_tile_is_filled_or_left_alone(offered, verified):
     for _ in range(20):
         policy.record_token(accepted=True)
     assert policy.draft_length([Region.MID_LINE] * offered, 20, 1, is_recurrent=False) == verified
+
+
+@pytest.mark.parametrize("pending", [1, 7])
+def test_a_large_batch_is_chosen_where_it_costs_less_than_a_small_one(pending):
+    policy = DraftPolicy()
+    measured({2: 2, 3: 3, 16: 3}, policy.costs)
+    policy.begin_turn()
+    for _ in range(2):
+        policy.record_token(accepted=True)
+    assert policy.draft_length([Region.SCHEMA] * (16 - pending), 20, pending, is_recurrent=True) == 16 - pending

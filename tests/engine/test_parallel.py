@@ -73,11 +73,12 @@ def test_later_tries_are_the_same_and_mostly_decoded_beside_the_first(model, cha
     assert sum(generation.prompt_tokens_evaluated for _, generation in replies[1:]) < 12
 
 
-def test_another_prompt_in_between_loses_their_cache_but_not_their_text(model):
+def test_another_prompt_in_between_loses_their_cache_but_not_their_text(model, tmp_path):
     with start(model) as process:
-        replies = []
-        for request in tries(REQUEST):
-            replies.append(said(process, request))
+        replies, file = [], StateFile(tmp_path / "a.state", 2**30)
+        for request in tries(REQUEST):  # as RetryStates sends them
+            replies.append(said(process, replace(request, saved_states=(file.path,) if replies else ())))
+            assert len(replies) > 1 or process.call(SaveState(file, PROMPT))
             process.call(replace(REQUEST, prompt=PROMPT[::-1], max_tokens=512 - len(PROMPT)))
     assert_as_alone(replies, model, REQUEST)
     assert replies[1][1].tokens_decoded < REQUEST.max_tokens - 10

@@ -81,4 +81,4 @@ def _can_go_on(reply: Reply) -> bool:
 
 
 def _for_any_try(request: Generate) -> Generate:
-    return replace(request, seed=None, later_seeds=(), chance_of_later=0, checkpoint_at=None)
+    return replace(request, seed=None, later_seeds=(), chance_of_later=0, checkpoint_at=None, saved_states=())

@@ -84,15 +84,15 @@ class DraftPolicy:
         all_accepted, expected_tokens, rollback_cost = 1.0, 1.0, 0.0
         for length, region in enumerate(regions, 1):
             batch = pending + length
-            if self.costs.worst_extra_steps(batch) + replay_cost * pending + 2 * copy_cost > self._budget:
-                break
             rejected_here = all_accepted * (1 - self._rates[region][_bucket(match_length + length - 1)])
             all_accepted -= rejected_here
             expected_tokens += all_accepted
             if is_recurrent:
                 rollback_cost += rejected_here * (copy_cost + replay_cost * (batch - 1))
-            speedup = expected_tokens / (1 + extra_steps(batch) - extra_steps(pending) + copy_cost + rollback_cost)
-            if speedup > best_speedup:
+            added_cost = max(0, extra_steps(batch) - extra_steps(pending))  # a larger batch may be the cheaper one
+            speedup = expected_tokens / (1 + added_cost + copy_cost + rollback_cost)
+            worst_loss = self.costs.worst_extra_steps(batch) + replay_cost * pending + 2 * copy_cost
+            if speedup > best_speedup and worst_loss <= self._budget:
                 best_length, best_speedup = length, speedup
         return best_length
 
