@@ -7,8 +7,8 @@ from typing import Protocol
 from edgekit.model.header import Header
 from edgekit.model.shape import ModelShape
 from edgekit.profiles import measurements
-from edgekit.profiles.drafting import with_drafter
-from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
+from edgekit.profiles.layout import Overrides
+from edgekit.profiles.mtp import with_mtp
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import USEFUL_CONTEXT, after_failure, plan_shape, replan
 from edgekit.profiles.profile import Profile
@@ -57,11 +57,9 @@ def _measure_or_shrink(probe: EngineProbe, path: Path, plan: Plan) -> tuple[Plan
             plan = replace(smaller, profile=plan.profile)
 
 
-def plan_here(
-    probe: EngineProbe, header: Header, overrides: Overrides, reserve: int = 0, drafting: Drafting = NO_DRAFTING
-) -> Plan:
+def plan_here(probe: EngineProbe, header: Header, overrides: Overrides, reserve: int = 0, *, mtp: bool = False) -> Plan:
     """A confirmed plan for this machine as it is now."""
-    shape = with_drafter(probe.shape(header), drafting)
+    shape = with_mtp(probe.shape(header)) if mtp else probe.shape(header)
     plan = plan_shape(shape, probe.machine.with_reserve(reserve), overrides, measurements.saved())
     return confirm(probe, header.path, plan)
 
@@ -73,11 +71,12 @@ def plan_pair(
     reserve: int,
     second: Header,
     second_context: int,
-    drafting: Drafting = NO_DRAFTING,
+    *,
+    mtp: bool = False,
 ) -> tuple[Plan, Plan]:
     """Plans for two models loaded at once. The first gives up context for the second, down to USEFUL_CONTEXT."""
     machine, records = probe.machine.with_reserve(reserve), measurements.saved()
-    shape = with_drafter(probe.shape(header), drafting)
+    shape = with_mtp(probe.shape(header)) if mtp else probe.shape(header)
 
     def left_by(other: Plan) -> Profile:
         return machine.less(gpu_bytes=other.device.total, host_bytes=other.ram_bytes)

@@ -1,11 +1,11 @@
 """The settings that a model is loaded with, and the user's overrides of them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 CACHE_BYTES_PER_VALUE = {"f16": 2.0, "q8_0": 34 / 32, "q4_0": 18 / 32}
 MIN_CONTEXT = 256
+QUANTIZED_BLOCK = 32
 LoadMode = Literal["read", "mmap"]
 
 
@@ -32,18 +32,11 @@ class Overrides:
     load_mode: LoadMode | None = None
 
 
-@dataclass(frozen=True)
-class Drafting:
-    """The learned drafter that the user asks for, if any."""
-
-    mtp: bool = False
-    draft_model: Path | None = None
-
-
-NO_DRAFTING = Drafting()
-
-
 def cache_types(kv_type: str) -> tuple[str, str]:
     """The types of the K and the V cache: `q8_0` means both, `q8_0/f16` one each."""
     keys, _, values = kv_type.partition("/")
     return keys, values or keys
+
+
+def can_quantize_cache(head_size: int, overrides: Overrides) -> bool:
+    return overrides.flash_attention and head_size % QUANTIZED_BLOCK == 0

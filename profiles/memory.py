@@ -10,7 +10,7 @@ from edgekit.profiles.profile import Gpu, Profile
 from edgekit.system.display import MIB
 
 CHECKPOINTS = 2  # copies of a recurrent state that the engine keeps in RAM
-DRAFT_CONTEXT, DRAFT_UBATCH = 4096, 128  # of a learned drafter
+DRAFT_CONTEXT, DRAFT_UBATCH = 4096, 128  # of the MTP block
 _MAX_SCORED = 16  # a token and the draft tokens after it
 _F16, _F32 = 2, 4
 # The types that the CPU back end repacks into a faster order (ggml-cpu/repack.cpp).
@@ -81,7 +81,7 @@ def checkpoint_bytes(shape: ModelShape) -> int:
 def estimate(shape: ModelShape, layout: Layout, profile: Profile) -> tuple[Memory, Memory]:
     """The memory used on (device, host)."""
     device, host = _estimate_alone(shape, layout, profile)
-    return _with_drafter(device, host, shape, layout, profile) if shape.drafter else (device, host)
+    return _with_mtp(device, host, shape, layout, profile) if shape.mtp_block else (device, host)
 
 
 def with_sequences(memory: Memory, shape: ModelShape, layout: Layout, count: int) -> Memory:
@@ -90,17 +90,16 @@ def with_sequences(memory: Memory, shape: ModelShape, layout: Layout, count: int
     return replace(memory, recurrent=memory.recurrent * count, compute=memory.compute and memory.compute + more)
 
 
-def _with_drafter(
+def _with_mtp(
     device: Memory, host: Memory, shape: ModelShape, layout: Layout, profile: Profile
 ) -> tuple[Memory, Memory]:
-    """A drafter is on the GPU if any of the model's layers is. All but its weights count as overhead."""
-    assert shape.drafter
-    own, is_mtp = shape.drafter.shape, shape.drafter.path is None
+    """The block is on the GPU if any of the model's layers is. All but its weights count as overhead."""
+    own = shape.mtp_block
+    assert own
     gpu_layers = own.offloadable_layers if layout.gpu_layers > 1 else 0
     own_layout = replace(layout, context=DRAFT_CONTEXT, gpu_layers=gpu_layers, kv_type="f16", ubatch=DRAFT_UBATCH)
     on_device, on_host = _estimate_alone(own, own_layout, profile)
-    hidden_states = shape.hidden * (DRAFT_CONTEXT * _F16 + layout.ubatch * _F32) + shape.vocabulary * _F32
-    in_ram = hidden_states if is_mtp else _host_overhead(own, own_layout) - _PROCESS_BYTES
+    in_ram = shape.hidden * (DRAFT_CONTEXT * _F16 + layout.ubatch * _F32) + shape.vocabulary * _F32
 
     def added(memory: Memory, more: Memory, overhead: int) -> Memory:
         buffers = more.kv + more.recurrent + more.compute + overhead

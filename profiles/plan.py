@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from edgekit.install.backends import MISCOMPILING_CUDA
 from edgekit.model.shape import ModelShape
-from edgekit.profiles.layout import Layout, Overrides, cache_types
+from edgekit.profiles.layout import Layout, Overrides, cache_types, can_quantize_cache
 from edgekit.profiles.measurements import NO_RECORDS, Measurement, Records
 from edgekit.profiles.memory import Buffers, Memory, checkpoint_bytes, estimate, scored_tokens, with_sequences
 from edgekit.profiles.profile import Profile
@@ -130,7 +130,7 @@ class Plan:
 
     def with_sequences(self) -> Self:
         """The plan with as many sequences as its spare memory holds."""
-        if self.sequences > 1 or self.shape.drafter or not self.shape.is_modelled:
+        if self.sequences > 1 or self.shape.mtp_block or not self.shape.is_modelled:
             return self
         for count in range(min(_MAX_SEQUENCES, scored_tokens(self.layout.ubatch)), 1, -1):
             device, host = (with_sequences(own, self.shape, self.layout, count) for own in (self.device, self.host))
@@ -177,6 +177,9 @@ class Plan:
             yield "The GPU has too little memory free to take any layer."
         if not overrides.context and layout.context < self.shape.longest_context:
             yield f"The context is the longest that fits with a micro-batch of {layout.ubatch}."
+            is_free_to_quantize = not overrides.kv_type and can_quantize_cache(self.shape.head_size, overrides)
+            if layout.kv_type == "f16" and is_free_to_quantize and not layout.gpu_layers:
+                yield "A q8_0 cache would hold more, but a CPU reads long prompts more slowly with it."
         elif not overrides.context:
             yield "The context is the longest that this model is known to handle."
         if layout.kv_type != "f16" and not overrides.kv_type:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from edgekit.model.shape import ModelShape
-from edgekit.profiles.layout import Layout, Overrides, cache_types
+from edgekit.profiles.layout import QUANTIZED_BLOCK, Layout, Overrides, cache_types, can_quantize_cache
 from edgekit.profiles.measurements import NO_RECORDS, Records
 from edgekit.profiles.memory import estimate
 from edgekit.profiles.plan import Plan
@@ -19,7 +19,6 @@ GPU_UBATCH = 512
 SMALL_UBATCH = 128  # on a CPU larger ones gain little, and make cancelling slower
 CONTEXT_STEP = 1_024
 _ENGINE_CONTEXT_PADDING = 256
-_QUANTIZED_BLOCK = 32
 _SHRINK = 0.2  # of what a plan took, after it failed to load
 
 
@@ -48,7 +47,9 @@ def plan_shape(shape: ModelShape, profile: Profile, overrides: Overrides, record
         # A small micro-batch slows prefill for a tenth more context; a large one is used only where it is free.
         fast_enough = min(layout.ubatch, _default_ubatch(layout.gpu_layers))
         needs = -plan.shortfall_bytes, min(layout.context, useful), layout.gpu_layers, fast_enough
-        return *needs, layout.context, layout.kv_type == "f16", layout.ubatch
+        # On a CPU, a quantized cache misses ggml's tiled attention, and prefill takes up to three times as long.
+        is_f16 = layout.kv_type == "f16"
+        return *needs, is_f16 and not layout.gpu_layers, layout.context, is_f16, layout.ubatch
 
     max_layers = shape.offloadable_layers if profile.gpu else 0
     offloads = range(max_layers, -1, -1) if overrides.gpu_layers is None else [min(overrides.gpu_layers, max_layers)]
@@ -93,11 +94,10 @@ def _layouts(
     default = _default_ubatch(gpu_layers)
     best = tuning.ubatch if tuning else default
     ubatches = {min(size, best) for size in (best, default, SMALL_UBATCH)}
-    can_quantize = overrides.flash_attention and shape.head_size % _QUANTIZED_BLOCK == 0
     # Only Metal computes from the mapped file itself. Elsewhere the mapping would stay in RAM beside a copy.
     in_place = profile.gpu and profile.gpu.backend == "metal" and gpu_layers == shape.offloadable_layers
     load_mode = overrides.load_mode or ("mmap" if in_place else "read")
-    kv_types = ["f16", "q8_0"] if can_quantize else ["f16"]
+    kv_types = ["f16", "q8_0"] if can_quantize_cache(shape.head_size, overrides) else ["f16"]
     for ubatch in [overrides.ubatch] if overrides.ubatch else ubatches:
         for kv_type in [overrides.kv_type] if overrides.kv_type else kv_types:
             yield Layout(0, gpu_layers, kv_type, ubatch, overrides.flash_attention, load_mode)
@@ -119,8 +119,8 @@ def _check_overrides(shape: ModelShape, profile: Profile, overrides: Overrides) 
             f"llama.cpp cannot keep values as {values} without flash attention. "
             "Leave out --no-flash-attn, or use --kv-type f16."
         )
-    if (keys, values) != ("f16", "f16") and shape.head_size % _QUANTIZED_BLOCK:
+    if (keys, values) != ("f16", "f16") and shape.head_size % QUANTIZED_BLOCK:
         raise RefusedError(
-            f"A {overrides.kv_type} cache needs a head size divisible by {_QUANTIZED_BLOCK}, and this model's is "
+            f"A {overrides.kv_type} cache needs a head size divisible by {QUANTIZED_BLOCK}, and this model's is "
             f"{shape.head_size}. Use --kv-type f16."
         )

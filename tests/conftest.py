@@ -192,7 +192,7 @@ def scripted_model(header_only, monkeypatch):
 
     def make(turns):
         loader = ScriptedLoader(ScriptedBackend(turns))
-        monkeypatch.setattr("edgekit.session.session.LocalLoader", lambda _drafting: loader)
+        monkeypatch.setattr("edgekit.session.session.LocalLoader", lambda _mtp: loader)
         return header_only
 
     return make

@@ -11,7 +11,7 @@ import click
 from edgekit.cli import completion
 from edgekit.cli.defaults import configured
 from edgekit.model import textonly
-from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, MIN_CONTEXT, Drafting, Overrides, cache_types
+from edgekit.profiles.layout import CACHE_BYTES_PER_VALUE, MIN_CONTEXT, Overrides, cache_types
 from edgekit.session.options import MAX_TRIES, SessionOptions, StrategyChoice
 from edgekit.system import storage
 from edgekit.system.units import read_size
@@ -115,13 +115,7 @@ overrides = together(
     ),
     gathered("overrides", Overrides),
 )
-drafting = together(
-    click.option("--mtp", is_flag=True, help="Also draft with the file's multi-token prediction block."),
-    click.option(
-        "--draft-model", type=UserPath(), metavar="FILE", help="Or with a small model of the same vocabulary."
-    ),
-    gathered("drafting", Drafting),
-)
+mtp = click.option("--mtp", is_flag=True, help="Also draft with the file's multi-token prediction block.")
 reserve = click.option(
     "--reserve", callback=_size, metavar="SIZE", help="GPU memory (else RAM) to leave to a desktop, such as 1GiB."
 )
@@ -173,7 +167,7 @@ loading = together(
     ),
     click.option("--seed", type=click.IntRange(0, 2**31 - 1), metavar="N", help="Repeat the same sampling."),
     click.option("--speculate/--no-speculate", default=True, help="Compute likely copies ahead; on unless given."),
-    drafting,
+    mtp,
     overrides,
     reserve,
     text_only,

@@ -8,7 +8,7 @@ import click
 
 from edgekit.cli import completion, defaults, options
 from edgekit.cli.output import note, say, say_fields, say_json, say_table, warn
-from edgekit.profiles.layout import Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.system.display import MIB, file_size
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _BAR_CELLS = 44
 )
 @defaults.configured
 @options.overrides
-@options.drafting
+@options.mtp
 @options.reserve
 @click.option("--check", is_flag=True, help="Confirm the sizes with the engine, without loading the weights.")
 @click.option(
@@ -51,7 +51,7 @@ def plan(
     model: str,
     profile: str | None,
     overrides: Overrides,
-    drafting: Drafting,
+    mtp: bool,
     reserve: int,
     check: bool,
     emit: str | None,
@@ -64,7 +64,7 @@ def plan(
     from edgekit.ops import models, plan, profiles
 
     device = profiles.find(profile, reserve)
-    planned = plan.plan(models.find_or_published(model), device, overrides, check=check, drafting=drafting)
+    planned = plan.plan(models.find_or_published(model), device, overrides, check=check, mtp=mtp)
     emitted = planned.for_program(emit) if emit else None
     if as_json:
         say_json(planned.as_json() | ({"emit": emitted} if emitted else {}))

@@ -11,7 +11,7 @@ _SHORT_WARMUP = 8
 
 
 def load_request(path: Path, plan: Plan) -> Load:
-    layout, gpu, drafter = plan.layout, plan.profile.gpu, plan.shape.drafter
+    layout, gpu = plan.layout, plan.profile.gpu
     return Load(
         path.absolute(),
         context=layout.context,
@@ -24,8 +24,7 @@ def load_request(path: Path, plan: Plan) -> Load:
         flash_attention=layout.flash_attention,
         op_offload=offloads_operations(plan.shape),
         warmup_tokens=_warmup_tokens(gpu, layout.ubatch) if gpu and layout.gpu_layers else 0,
-        mtp=bool(drafter and not drafter.path),
-        draft_model=drafter.path if drafter else None,
+        mtp=bool(plan.shape.mtp_block),
         sequences=plan.sequences,
     )
 

@@ -47,8 +47,7 @@ class Load(EngineRequest[Loaded]):
     op_offload: bool = True  # for a prompt, copy the matrices that are in RAM to the GPU in turn
     warmup_tokens: int = 0  # run at once, so that memory allocated on first use is allocated during the load
     mtp: bool = False  # draft with the file's MTP block
-    draft_model: Path | None = None
-    sequences: int = 1  # how many replies to one prompt can be decoded at once. Only one with a learned drafter
+    sequences: int = 1  # how many replies to one prompt can be decoded at once. Only one with `mtp`
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from edgekit.model import catalog
@@ -48,7 +47,7 @@ class ModelShape:
     architecture: str = ""
     is_rotated: bool = False
     unloaded_bytes: int = 0
-    drafter: "DrafterShape | None" = None  # loaded beside it
+    mtp_block: "ModelShape | None" = None  # if it is to be loaded
 
     @property
     def longest_context(self) -> int:
@@ -63,12 +62,6 @@ class ModelShape:
     def offloadable_layers(self) -> int:
         """Every layer and the output layer."""
         return len(self.layers) + 1
-
-
-@dataclass(frozen=True)
-class DrafterShape:
-    shape: ModelShape
-    path: Path | None = None  # None for the model's own MTP block
 
 
 def read_shape(header: Header) -> ModelShape:

@@ -9,9 +9,9 @@ from edgekit.model.catalog import Sampling
 from edgekit.model.resolved import NotDownloaded, ResolvedModel
 from edgekit.profiles import advice, emit, growth, measurements
 from edgekit.profiles.confirm import confirm
-from edgekit.profiles.drafting import with_drafter
-from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.model_file import ModelFile, choose_file
+from edgekit.profiles.mtp import with_mtp
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import MIN_AGENT_CONTEXT as MIN_AGENT_CONTEXT
 from edgekit.profiles.planner import plan_shape
@@ -58,8 +58,8 @@ class PlannedModel:
         """The plan as a llama-server command or an Ollama Modelfile."""
         if not self.plan.fits:
             raise EdgekitError(" ".join((*self.plan.reasons, *self.would_fit)))
-        if self.plan.shape.drafter:
-            raise RefusedError("A drafter cannot be exported. Leave out --mtp and --draft-model.")
+        if self.plan.shape.mtp_block:
+            raise RefusedError("A plan with --mtp cannot be exported. Leave out --mtp.")
         entry, path = self.file.entry, self.file.path
         name = f"./{entry.file_name(self.file.file_type)}" if entry and not path else str(path and path.absolute())
         return emit.emit(program, self.plan, name, entry.habits.sampling if entry else Sampling())
@@ -71,7 +71,7 @@ def plan(
     overrides: Overrides,
     *,
     check: bool = False,
-    drafting: Drafting = NO_DRAFTING,
+    mtp: bool = False,
 ) -> PlannedModel:
     """The engine confirms the sizes with `check`, for this machine's GPU, or if the planner lacks the architecture."""
     if check and isinstance(model, NotDownloaded):
@@ -79,7 +79,7 @@ def plan(
         raise RefusedError(f"--check needs the file. While online, run `edgekit pull {name}`.")
     with MemoryProbe() as probe:
         file = choose_file(model, device, overrides, probe)
-        chosen = plan_shape(with_drafter(file.shape, drafting), device, overrides, measurements.saved())
+        chosen = plan_shape(with_mtp(file.shape) if mtp else file.shape, device, overrides, measurements.saved())
         on_own_gpu = device.name == THIS_MACHINE and chosen.layout.gpu_layers
         if file.path and (check or on_own_gpu or not file.shape.is_modelled):
             chosen = confirm(probe, file.path, chosen)

@@ -70,7 +70,7 @@ def _project_tree(repository: Path) -> FileTree:
 
 
 def _load(model: ModelSource, options: SessionOptions, on_report: OnReport) -> LoadedModels:
-    header, loader = describe_model(model), served.loader_for(model, options) or LocalLoader(options.drafting)
+    header, loader = describe_model(model), served.loader_for(model, options) or LocalLoader(options.mtp)
     quota.trim()
     plans = plan_models(loader, header, None, options.overrides, options.reserve)
     return load_models(loader, plans, options, None, on_report)

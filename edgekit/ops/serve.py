@@ -40,7 +40,7 @@ def load(path: Path, options: SessionOptions, on_report: OnReport) -> Iterator[S
     """Plans and loads as a session does."""
     header = read_chat_model(path)
     quota.trim()
-    plan = LocalLoader(options.drafting).plan(header, None, options.overrides, options.reserve).plan
+    plan = LocalLoader(options.mtp).plan(header, None, options.overrides, options.reserve).plan
     assert plan
     defaults, store = catalog.defaults_for(header), quota.state_store()
     settings = options.settings(path, defaults, None)

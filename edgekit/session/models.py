@@ -18,7 +18,7 @@ from edgekit.model.header import Header, read_header
 from edgekit.model.remote import RemoteModel
 from edgekit.profiles import growth
 from edgekit.profiles.confirm import plan_here, plan_pair
-from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
 from edgekit.profiles.planner import after_failure
 from edgekit.session.options import SessionOptions
@@ -124,13 +124,13 @@ class Loader(Protocol):
 
 @dataclass
 class LocalLoader:
-    drafting: Drafting = NO_DRAFTING  # for the main model
+    mtp: bool = False  # for the main model
 
     def plan(self, header: Header, second: Header | None, overrides: Overrides, reserve: int) -> ModelPlans:
         with MemoryProbe() as probe:
             if second is None:
-                return ModelPlans(header, plan_here(probe, header, overrides, reserve, self.drafting))
-            plan, second_plan = plan_pair(probe, header, overrides, reserve, second, explorer.CONTEXT, self.drafting)
+                return ModelPlans(header, plan_here(probe, header, overrides, reserve, mtp=self.mtp))
+            plan, second_plan = plan_pair(probe, header, overrides, reserve, second, explorer.CONTEXT, mtp=self.mtp)
         if plan.fits and not second_plan.fits:
             raise RefusedError(
                 f"{second.path.name} needs {memory_size(second_plan.shortfall_bytes)} more memory than is left beside "
@@ -187,8 +187,8 @@ def load_models(
         return loader.load(plans, options, state, on_report)
     from edgekit.chat.remote import RemoteBackend  # slow to import
 
-    if options.drafting != NO_DRAFTING:
-        raise RefusedError("--mtp and --draft-model cannot be used with --base-url. Leave out one or the other.")
+    if options.mtp:
+        raise RefusedError("--mtp cannot be used with --base-url. Leave out one or the other.")
     on_report(progress.Warning(model.warning))
     if plans.explorer_header:
         on_report(progress.Warning(f"The server's model explores too, so {plans.explorer_header.name} is not loaded."))

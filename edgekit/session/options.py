@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgekit.agent import records
 from edgekit.agent.records import StrategyChoice as StrategyChoice
-from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.system.config import ServerTable
 from edgekit.system.errors import RefusedError
 
@@ -47,7 +47,7 @@ class SessionOptions:
     strategy: StrategyChoice | None = None
     tries: int | None = None  # 0: as many as the strategy usually makes
     speculate: bool = True
-    drafting: Drafting = NO_DRAFTING
+    mtp: bool = False
     test: str | None = None  # "": run no tests
     explore: bool | None = None
     explorer: Path | None = None  # else the main model explores
@@ -58,8 +58,8 @@ class SessionOptions:
     patch_copy: Path | None = None  # kept up to date with the patch, even an empty one
 
     def __post_init__(self) -> None:
-        if self.drafting != NO_DRAFTING and not self.speculate:
-            raise RefusedError("--mtp and --draft-model need --speculate. Leave out --no-speculate.")
+        if self.mtp and not self.speculate:
+            raise RefusedError("--mtp needs --speculate. Leave out --no-speculate.")
 
     def resuming(self, name: str) -> "SessionOptions":
         """For another session, which keeps its own settings."""

@@ -116,8 +116,7 @@ def _settings(model: Path, options: SessionOptions, earlier: records.Settings | 
 
 
 def _loading_options(options: SessionOptions) -> dict[str, Any]:
-    drafting = {"mtp": options.drafting.mtp, "draft_model": str(options.drafting.draft_model or "")}
-    return asdict(options.overrides) | drafting | {"reserve": options.reserve, "speculate": options.speculate}
+    return asdict(options.overrides) | {"mtp": options.mtp, "reserve": options.reserve, "speculate": options.speculate}
 
 
 def _identity(model: Path) -> list[int]:

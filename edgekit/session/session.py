@@ -18,7 +18,7 @@ from edgekit.chat.backend import Backend
 from edgekit.model import catalog
 from edgekit.model.header import Header
 from edgekit.model.remote import RemoteModel
-from edgekit.profiles.layout import NO_DRAFTING, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
 from edgekit.sandbox.lease import Lease, clear_abandoned
 from edgekit.session import run_task
@@ -60,7 +60,7 @@ class Session:
         With `can_ask`, the session opens even where no sandbox works, and then asks before each command.
         """
         header, repository = describe_model(model), check_repository(options.repository)
-        self.options, self._on_event, self._loader = options, on_event, loader or LocalLoader(options.drafting)
+        self.options, self._on_event, self._loader = options, on_event, loader or LocalLoader(options.mtp)
         self._is_working = False
         quota.limit()  # refuses a bad limit before any work is done
         clear_abandoned()
@@ -178,9 +178,9 @@ class Session:
     def reload(self, model: Path, overrides: Overrides) -> None:
         """Go on with another model or plan. If that fails, the earlier one is loaded again."""
         header, earlier = read_chat_model(model), self.models.plans
-        if self.options.drafting != NO_DRAFTING and model != self.models.source:
-            self.options, self._loader = replace(self.options, drafting=NO_DRAFTING), LocalLoader(NO_DRAFTING)
-            self._on_event(events.Warning("The drafter was chosen for the earlier model, so it is no longer used."))
+        if self.options.mtp and model != self.models.source:
+            self.options, self._loader = replace(self.options, mtp=False), LocalLoader()
+            self._on_event(events.Warning("--mtp was given for the earlier model, so it is no longer used."))
         self._save_cache()
         self.models.close()  # first, so that its memory counts as free
         try:

@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -14,9 +15,9 @@ TINY_HYBRID = Shape("qwen35", 2, 256, 256, 1, 1, 256, COMMON_WORDS + 64, attenti
 
 @pytest.fixture(scope="session")
 def make_speaker(tmp_path_factory, qwen35_template):
-    def make(name="speaker", template=qwen35_template, words=COMMON_WORDS):
+    def make(name="speaker", template=qwen35_template, words=COMMON_WORDS, **changes):
         path = tmp_path_factory.mktemp("twin") / f"{name}.gguf"
-        return write_speaking_twin(path, TINY_HYBRID, *SIZES["q4"], template, words)
+        return write_speaking_twin(path, replace(TINY_HYBRID, **changes), *SIZES["q4"], template, words)
 
     return make
 

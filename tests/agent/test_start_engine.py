@@ -14,7 +14,7 @@ from edgekit.engine.crash import EngineMemoryError
 from edgekit.engine.engine import Engine
 from edgekit.engine.protocol import Generation
 from edgekit.profiles import growth
-from edgekit.profiles.layout import Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.system.errors import RefusedError
 from tests.agent.support import DONE, SOURCE, calling, context_ids, of_kind
 
@@ -132,11 +132,11 @@ def test_a_retry_on_a_hybrid_reads_only_the_last_token_of_its_prompt(open_sessio
     assert made[-1].prompt_tokens_evaluated == 1
 
 
-def test_a_drafter_needs_speculation_and_stays_behind_when_the_model_changes(open_session, speaker, fixing_parrot):
-    drafting = Drafting(draft_model=speaker)
-    with pytest.raises(RefusedError, match="need --speculate"), open_session(drafting=drafting, speculate=False):
+def test_mtp_needs_speculation_and_stays_behind_when_the_model_changes(open_session, make_speaker, fixing_parrot):
+    model = make_speaker(mtp=True)
+    with pytest.raises(RefusedError, match="needs --speculate"), open_session(model, mtp=True, speculate=False):
         pass
-    with open_session(drafting=drafting) as session:
-        assert (session.do("Go.", DONE)[-1].reason, session.plan.shape.drafter.path) == ("finished", speaker)
+    with open_session(model, mtp=True) as session:
+        assert (session.do("Go.", DONE)[-1].reason, bool(session.plan.shape.mtp_block)) == ("finished", True)
         session.reload(fixing_parrot, Overrides(8192))
-        assert (session.plan.shape.drafter, "no longer used" in session.warnings[-1]) == (None, True)
+        assert (session.plan.shape.mtp_block, "no longer used" in session.warnings[-1]) == (None, True)

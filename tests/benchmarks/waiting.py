@@ -27,13 +27,14 @@ from edgekit.evaluation.validation import validate_task
 from edgekit.model import catalog, remote
 from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
-from edgekit.profiles.layout import NO_DRAFTING, Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.session.session import Session
 from tests.benchmarks.agent.server import serving
 from tests.benchmarks.measuring import row
 from tests.support import plan_here
 
 PHASES = ("load", "sandbox", "prefill", "decode", "tests")
+_TOKENS_OF = {"prefill": "read", "decode": "written"}
 _NGRAM = "--spec-type", "ngram-simple"
 SERVER_OPTIONS = {
     "plain": (),
@@ -49,7 +50,6 @@ _STARTS |= dict.fromkeys((events.Text, events.Reasoning), "decode")
 @dataclass(frozen=True)
 class Column:
     overrides: Overrides = _OVERRIDES
-    drafting: Drafting = NO_DRAFTING
     server: tuple | None = None  # llama-server's options; None for edgekit's engine
 
 
@@ -64,11 +64,11 @@ class Clock:
         self._phase, self._since = phase, now
 
 
-def timed_session(clock, drafting):
+def timed_session(clock):
     class Timed(Session):
         def __init__(self, model, options):
             clock.enter("sandbox")
-            super().__init__(model, replace(options, drafting=drafting))
+            super().__init__(model, options)
             clock.enter(None)  # the evaluation's own checks
 
         def _load(self, plans):
@@ -85,7 +85,7 @@ def timed_session(clock, drafting):
 
 
 def counting_exactly(server):
-    """With the server's tokenizer, both engines get the same seeds and token limits, and mostly the same replies."""
+    """With the server's tokenizer, both engines get the same seeds and token limits, and are counted alike."""
 
     def count(_backend, text, *, add_special=False):
         return len(server.post("/tokenize", content=text, add_special=add_special)["tokens"])
@@ -112,34 +112,37 @@ def solve(column, given, env, validation):
             server = stack.enter_context(serving(given.llama_server, load, *options, *column.server))
             stack.enter_context(counting_exactly(server))
             model = remote.connect(server.url, None)
-        stack.enter_context(mock.patch.object(attempt, "Session", timed_session(clock, column.drafting)))
+        stack.enter_context(mock.patch.object(attempt, "Session", timed_session(clock)))
         one, evidence = attempt.make_attempt(model, env, validation, method, given.seed, lambda _step: None)
         # A stream that is closed at the end of the code block brings no counts.
         read = server.metric("prompt_tokens_total") if server else one.prompt_tokens
-    said = "".join(event.text for event in evidence.stream if isinstance(event, events.Text))
-    counts = {"solved": one.solved, "read": read, "written": one.generated_tokens, "said": "".join(said.split())}
+    counts = {"solved": one.solved, "read": read, "written": one.generated_tokens}
     return counts | {phase: clock.seconds[phase] for phase in PHASES}, evidence
 
 
-def seconds_for_each_solved(results):
-    return sum(one[phase] for one in results for phase in PHASES) / (sum(one["solved"] for one in results) or np.nan)
+def totals_of(results):
+    return {key: sum(one[key] for one in results) for key in ("solved", "read", "written", *PHASES)}
 
 
-def ratio_with_spread(ours, theirs):
+def seconds(total):
+    return sum(map(total.get, PHASES))
+
+
+def ratio_for_each_solved(ours, theirs):
+    return seconds(ours) / (ours["solved"] or np.nan) * theirs["solved"] / seconds(theirs)
+
+
+def ratio_for_the_same_tokens(ours, theirs):
+    """Rounding soon makes the replies differ. This takes out the luck of who needed more of them."""
+    scaled = {phase: theirs[phase] * ours[tokens] / theirs[tokens] for phase, tokens in _TOKENS_OF.items()}
+    return seconds(ours) / seconds(theirs | scaled)
+
+
+def with_spread(ratio, ours, theirs):
     """The 95% interval comes from resampling the tasks, in pairs."""
-    draws = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
-    ratios = [
-        seconds_for_each_solved([ours[at] for at in draw]) / seconds_for_each_solved([theirs[at] for at in draw])
-        for draw in [range(len(ours)), *draws]
-    ]
+    draws = [range(len(ours)), *np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))]
+    ratios = [ratio(*(totals_of([own[at] for at in draw]) for own in (ours, theirs))) for draw in draws]
     return "{:.2f} ({:.2f}-{:.2f})".format(ratios[0], *np.nanpercentile(ratios, [2.5, 97.5]))
-
-
-def ratio_for_the_same_replies(ours, theirs):
-    """Where both did the same work, luck in sampling has no part in the ratio."""
-    pairs = [(one, other) for one, other in zip(ours, theirs, strict=True) if one["said"] == other["said"]]
-    as_solved = ([one | {"solved": 1} for one in own] for own in zip(*pairs, strict=True))
-    return f"{ratio_with_spread(*as_solved)}, {len(pairs)} tasks" if pairs else "none"
 
 
 def limits(shape):
@@ -149,15 +152,14 @@ def limits(shape):
     side, large = 2048, np.ones((2**14, 2**14), np.float32)
     with warnings.catch_warnings(action="ignore"):  # it is deprecated
         layer, rows = torch.ao.nn.quantized.dynamic.Linear(side, side), torch.rand(side, side)
-    multiplies = side**3 / min(timeit.repeat(lambda: layer(rows), number=1))
-    bandwidth = large.nbytes / min(timeit.repeat(lambda: large @ large[0], number=1))
+    multiplies = side**3 / min(timeit.repeat(lambda: layer(rows), number=1, repeat=40))
+    bandwidth = large.nbytes / min(timeit.repeat(lambda: large @ large[0], number=1, repeat=40))
     in_layers = sum(shape.computed_weights.values()) - shape.vocabulary * shape.hidden
     return multiplies / in_layers, bandwidth / shape.weight_bytes
 
 
 def report(results, model):
-    ours, keys = results["edgekit"], ("solved", "read", "written", *PHASES)
-    totals = [{key: sum(one[key] for one in own) for key in keys} for own in results.values()]
+    ours, totals = results["edgekit"], list(map(totals_of, results.values()))
 
     def for_each_solved(name, *keys):
         row(name, *(f"{sum(map(total.get, keys)) / (total['solved'] or np.nan):,.1f}" for total in totals))
@@ -169,18 +171,15 @@ def report(results, model):
         for_each_solved(f"- {phase}", phase)
     for_each_solved("Tokens read", "read")
     for_each_solved("Tokens written", "written")
-    row("edgekit's time, beside it", *(ratio_with_spread(ours, own) for own in results.values()))
-    row("- where the replies were the same", *(ratio_for_the_same_replies(ours, own) for own in results.values()))
-    rates = zip(("prefill", "decode"), ("read", "written"), limits(read_shape(read_header(model))), strict=True)
-    for phase, tokens, limit in rates:
+    for name, ratio in (("beside it", ratio_for_each_solved), ("for the same tokens", ratio_for_the_same_tokens)):
+        row(f"edgekit's time, {name}", *(with_spread(ratio, ours, own) for own in results.values()))
+    for (phase, tokens), limit in zip(_TOKENS_OF.items(), limits(read_shape(read_header(model))), strict=True):
         row(f"Tokens/s in {phase} (limit {limit:.1f})", *(f"{total[tokens] / total[phase]:.1f}" for total in totals))
 
 
 def columns(given):
     found = {"edgekit": Column()}
     found |= {f"llama-server {kind}": Column(server=SERVER_OPTIONS[kind]) for kind in given.settings}
-    if given.draft_model:
-        found["edgekit with a draft model"] = Column(drafting=Drafting(draft_model=given.draft_model))
     return found | {f"edgekit {kind}": Column(replace(_OVERRIDES, kv_type=kind)) for kind in given.kv_types}
 
 
@@ -190,7 +189,6 @@ def main():
     parser.add_argument("folder", type=Path, help="for results and transcripts; a later run goes on from them")
     parser.add_argument("--llama-server", type=Path, required=True, help="built from the engine's own source")
     parser.add_argument("--settings", nargs="*", choices=SERVER_OPTIONS, default=["tuned"], help="of llama-server")
-    parser.add_argument("--draft-model", type=Path, help="adds a column of edgekit's with it")
     parser.add_argument("--kv-types", nargs="*", default=[], help="adds a column of edgekit's with each")
     parser.add_argument("--only", action="append", help="tasks, as for `edgekit eval`; else held-out/*")
     parser.add_argument("--seed", type=int, default=0)

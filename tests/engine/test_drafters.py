@@ -1,4 +1,4 @@
-"""The learned drafters: what they predict, that the text stays the same, and that they stop if they lose time."""
+"""MTP as a drafter: what it predicts, that the text stays the same, and that it stops if it loses time."""
 
 import random
 import shutil
@@ -11,11 +11,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers.models.qwen3_5 import modeling_qwen3_5 as qwen35
 
-from edgekit.engine.native import draft_model, library, log, mtp
+from edgekit.engine.native import library, log, mtp
 from edgekit.engine.native.context import Context
 from edgekit.engine.native.model import Model
 from edgekit.engine.process import EngineProcess
-from edgekit.engine.protocol import Generate, Load, Tokenize
+from edgekit.engine.protocol import Generate, Load
 from edgekit.engine.speculative import speculator
 from edgekit.engine.speculative.drafter import Draft, Region
 from edgekit.engine.speculative.learned import LearnedDrafter
@@ -107,52 +107,28 @@ def test_the_mtp_block_matches_transformers_through_drafts_and_rewinds(checkpoin
 
 
 @pytest.mark.slow
-def test_both_drafters_go_on_past_their_window(load, monkeypatch):
-    for module in (mtp, draft_model):
-        monkeypatch.setattr(module, "DRAFT_CONTEXT", 256)
-        monkeypatch.setattr(module, "DRAFT_UBATCH", 32)
-        monkeypatch.setattr(module, "MAX_CATCH_UP", 128)
-    monkeypatch.setattr(mtp, "_WINDOW", 192)
+def test_it_goes_on_past_its_window(load, monkeypatch):
+    for name, size in {"DRAFT_CONTEXT": 256, "DRAFT_UBATCH": 32, "MAX_CATCH_UP": 128, "_WINDOW": 192}.items():
+        monkeypatch.setattr(mtp, name, size)
     load, text = replace(load, context=1024), TEXT * 15
-    context = Context(Model(load), load)
-    predictors = mtp.MtpHead(context, load), draft_model.DraftModel(load.path, load)
+    head = mtp.MtpHead(context := Context(Model(load), load), load)
     for unchanged, end in [(0, 200), (200, 230), (230, 330), (330, 331), (331, 880)]:
         context.extend(text[len(context.tokens) : end - 1])
-        for predictor in predictors:
-            assert np.isfinite(predictor.logits_after(text[:end], unchanged)).all()
-            assert np.isfinite(predictor.follow(5)).all()
+        assert np.isfinite(head.logits_after(text[:end], unchanged)).all()
+        assert np.isfinite(head.follow(5)).all()
 
 
 @pytest.mark.slow
-def test_a_hybrid_draft_model_forgets_its_rejected_draft(checkpoint, load):
-    predictor = draft_model.DraftModel(load.path, load)
-    predictor.logits_after(TEXT[:40], 0)
-    predictor.follow(7)
-    assert_close(predictor.logits_after(TEXT[:43], 40), checkpoints.last_logits(checkpoint[1], TEXT[:43]))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("drafter", ["mtp", "draft_model"])
-def test_sampled_text_is_the_same(load, drafter):
+def test_sampled_text_is_the_same(load):
     """With one seed, equal scores give equal samples."""
     with reckless_engines():
         process = EngineProcess()
     request = Generate(TEXT, 96, Sampling(0.8), seed=1, stop_at_eos=False)
     with process:
-        process.call(load if drafter == "mtp" else replace(load, mtp=False, draft_model=load.path))
+        process.call(load)
         plain, speculative = (process.call(replace(request, speculate=on)) for on in (False, True))
     assert speculative.tokens == plain.tokens
     assert speculative.drafted > 100
-
-
-def test_a_real_model_that_drafts_for_itself_is_nearly_always_right(smollm2):
-    with reckless_engines():
-        process = EngineProcess()
-    with process:
-        process.call(Load(smollm2, context=256, threads=2, ubatch=32, draft_model=smollm2))
-        prompt = process.call(Tokenize(("The days of the week are Monday,",)))
-        generation = process.call(Generate(prompt, 12, Sampling(0), speculate=True))
-    assert generation.accepted >= 7
 
 
 @pytest.mark.parametrize(
@@ -168,10 +144,8 @@ def test_an_incomplete_mtp_block_is_refused(checkpoint, tmp_path, left_out, mess
         convert(str(folder), tmp_path / "a.gguf", keep_mtp=True)
 
 
-def test_a_drafter_that_does_not_suit_the_model_is_refused(load, header_only):
+def test_a_file_without_the_block_is_refused(header_only):
     assert "this has none" in call("plan", header_only, "--mtp").stderr
-    assert "another vocabulary" in call("plan", load.path, "--draft-model", header_only).stderr
-    assert "not both" in call("plan", load.path, "--mtp", "--draft-model", load.path).stderr
 
 
 def test_a_draft_ends_where_it_becomes_unlikely():

@@ -28,9 +28,9 @@ from edgekit.model.header import read_header
 from edgekit.model.shape import read_shape
 from edgekit.ops.doctor import check_architectures
 from edgekit.profiles.confirm import confirm
-from edgekit.profiles.drafting import with_drafter
-from edgekit.profiles.layout import Drafting, Overrides
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import named_profile
+from edgekit.profiles.mtp import with_mtp
 from edgekit.profiles.planner import plan_shape
 from edgekit.quant.convert import convert
 from edgekit.system.display import GIB, MIB
@@ -90,13 +90,11 @@ def test_the_total_is_just_above_the_peak(twins, twin_shapes, name, kv_type):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="macOS compresses memory, so its peaks are not comparable")
-@pytest.mark.parametrize("has_mtp", [True, False])
-def test_a_drafters_memory_is_in_the_plan(tmp_path, has_mtp):
+def test_the_mtp_blocks_memory_is_in_the_plan(tmp_path):
     shape = replace(SHAPES["frognano"], layers=4, mtp=True)
     write_twin(path := tmp_path / "a.gguf", shape, Type.IQ2_S, Type.IQ4_XS, None)
-    drafting = Drafting(mtp=True) if has_mtp else Drafting(draft_model=path)
     own = read_shape(read_header(path))
-    alone, plan = (plan_shape(each, CPU, Overrides(4096, ubatch=16)) for each in (own, with_drafter(own, drafting)))
+    alone, plan = (plan_shape(each, CPU, Overrides(4096, ubatch=16)) for each in (own, with_mtp(own)))
     with EngineProcess() as process:
         process.call(load_request(path, plan))
         process.call(Generate(range(300, 310), 3, Sampling(), stop_at_eos=False, speculate=True))

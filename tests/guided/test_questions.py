@@ -22,7 +22,7 @@ QUESTION = "What is a Python generator?"
 def ask(header_only, repository, monkeypatch):
     def run(*arguments, turns=(), **kind):
         backend = ScriptedBackend(turns, **kind)
-        monkeypatch.setattr(questions, "LocalLoader", lambda _drafting: ScriptedLoader(backend))
+        monkeypatch.setattr(questions, "LocalLoader", lambda _mtp: ScriptedLoader(backend))
         return call("ask", *arguments, "--model", header_only, "--repo", repository), backend
 
     return run

@@ -147,6 +147,17 @@ def test_the_order_of_preference():
     assert chosen(3000)[:2] == (False, pytest.approx(USEFUL_CONTEXT + 4096, abs=4096))
 
 
+def test_a_cpu_takes_a_quantized_cache_only_to_reach_a_useful_context():
+    shape, profile = published_shape(FROGNANO, "Q4_K_M"), named_profile("cpu-8gb")
+    roomy = plan_shape(shape, profile, Overrides())
+    assert (roomy.layout.kv_type, 32_768 < roomy.layout.context < 131_072) == ("f16", True)
+    assert "q8_0 cache would hold more" in roomy.reasons[-1]
+    spare = profile.host_bytes - plan_shape(shape, profile, Overrides(USEFUL_CONTEXT, kv_type="f16")).ram_bytes
+    tight = plan_shape(shape, profile.less(host_bytes=spare + MIB), Overrides())
+    assert (tight.layout.kv_type, tight.layout.context > USEFUL_CONTEXT) == ("q8_0", True)
+    assert plan_shape(shape, profile, Overrides(100_000)).layout.kv_type == "q8_0"
+
+
 @pytest.mark.parametrize(("kv_type", "risk"), [("q8_0/f16", "20-fold"), ("q4_0", "tool use")])
 def test_a_risky_cache_can_be_asked_for_and_is_warned_of(twin_shapes, kv_type, risk):
     plan = plan_shape(twin_shapes["frognano"], named_profile("gpu-8gb"), Overrides(kv_type=kv_type))

@@ -5,7 +5,6 @@ from contextlib import closing
 from time import perf_counter
 
 from edgekit.engine.native.context import Context
-from edgekit.engine.native.draft_model import DraftModel
 from edgekit.engine.native.mtp import MtpHead
 from edgekit.engine.native.parallel import ParallelReplies
 from edgekit.engine.native.reply import Reply
@@ -33,7 +32,7 @@ class Generator:
         self._cancelled = cancelled
         model = context.model
         drafters = MarkupDrafter(model.tokenize), LookupDrafter(model.tokenize, model.piece, context.size)
-        self._learned = _learned_drafter(context, load)
+        self._learned = LearnedDrafter(MtpHead(context, load)) if load.mtp else None
         self._speculator = Speculator(drafters, self._learned, is_recurrent=context.is_recurrent)
         self._parallel = ParallelReplies(context)
         self.state_files = StateFiles(context, load)
@@ -144,9 +143,3 @@ class Generator:
 
     def _is_cancelled(self, reply: Reply, unread: int = 0) -> bool:
         return self._cancelled(_READER_SECONDS + unread * _SECONDS_A_PIECE if reply.may_be_over else 0)
-
-
-def _learned_drafter(context: Context, load: Load) -> LearnedDrafter | None:
-    if load.mtp:
-        return LearnedDrafter(MtpHead(context, load))
-    return LearnedDrafter(DraftModel(load.draft_model, load)) if load.draft_model else None

@@ -1,4 +1,4 @@
-"""Draft with learned weights: a small model of the same vocabulary, or the model's own MTP block."""
+"""Draft with learned weights, such as the model's own MTP block."""
 
 from array import array
 from collections.abc import Sequence
