@@ -1,8 +1,8 @@
 """Measure how far a quantized model's predictions are from its base's: KL divergence and perplexity."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -61,15 +61,11 @@ def report(
     models: Sequence[Header], base: Header, text: str | None, on_progress: OnProgress, threads: int | None = None
 ) -> list[QualityReport]:
     """Score on the user's text if there is one. Else score on edgekit's own, and on text that edgekit did not write."""
-    scores = measure(models, base, text or texts.held_out(), on_progress, threads)
-    if text:
-        return [QualityReport(**vars(own)) for own in scores]
-
-    def on_outside_progress(progress: Progress) -> None:
-        on_progress(replace(progress, stage="Scoring on outside text") if progress.stage == "Scoring" else progress)
-
-    outside = measure(models, base, texts.outside(), on_outside_progress, threads)
-    pairs = zip(scores, outside, strict=True)
+    with _scorer(models, base, on_progress, threads) as score:
+        scores = score(text or texts.held_out(), "Scoring")
+        if text:
+            return [QualityReport(**vars(own)) for own in scores]
+        pairs = zip(scores, score(texts.outside(), "Scoring on outside text"), strict=True)
     return [QualityReport(**vars(own), outside=other, outside_text=texts.OUTSIDE_NAME) for own, other in pairs]
 
 
@@ -77,15 +73,21 @@ def measure(
     models: Sequence[Header], base: Header, text: str, on_progress: OnProgress = unreported, threads: int | None = None
 ) -> list[Quality]:
     """Score models of one vocabulary against the base. All read the text side by side, in windows of 512 tokens."""
+    with _scorer(models, base, on_progress, threads) as score:
+        return score(text, "Scoring")
+
+
+@contextmanager
+def _scorer(
+    models: Sequence[Header], base: Header, on_progress: OnProgress, threads: int | None
+) -> Iterator[Callable[[str, str], list[Quality]]]:
+    """Load the models once for any number of texts."""
     base_vocabulary, vocabulary = read_vocabulary(base), read_vocabulary(models[0])
     mismatch = RefusedError(
         f"{models[0].path} and {base.path} have different vocabularies. Give the file that it was made from."
     )
-    with ExitStack() as running:
-        engines, machine = [], this_machine(threads)
-        for header in (base, *models):
-            engines.append(running.enter_context(InstrumentedEngine(header, machine, _WINDOW, _BATCH, on_progress)))
-            machine = engines[-1].memory_left  # Metal's free memory does not count other processes
+
+    def score(text: str, stage: str) -> list[Quality]:
         base_tokens, tokens, *others = (engine.call(Tokenize((text,))) for engine in engines)
         try:
             kept = base_ids(vocabulary, base_vocabulary)
@@ -100,10 +102,18 @@ def measure(
         for window in windows(spans, start, _WINDOW):
             for row in _score_window(engines, window, kept):
                 if len(rows) % _BATCH == 0:
-                    on_progress(Progress("Scoring", len(rows), len(spans)))
+                    on_progress(Progress(stage, len(rows), len(spans)))
                 rows.append(row)
-    on_progress(Progress("Scoring", len(spans), len(spans)))
-    return [_summary(scores) for scores in zip(*rows, strict=True)]
+        on_progress(Progress(stage, len(spans), len(spans)))
+        return [_summary(scores) for scores in zip(*rows, strict=True)]
+
+    with ExitStack() as running:
+        engines: list[InstrumentedEngine] = []
+        machine = this_machine(threads)
+        for header in (base, *models):
+            engines.append(running.enter_context(InstrumentedEngine(header, machine, _WINDOW, _BATCH, on_progress)))
+            machine = engines[-1].memory_left  # Metal's free memory does not count other processes
+        yield score
 
 
 def _score_window(

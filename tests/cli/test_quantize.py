@@ -32,10 +32,12 @@ def test_quantize_ends_with_the_report_that_quality_gives(tmp_path):
     (tmp_path / "text").write_text(bundled_calibration()[:2000], "utf-8")
     edgekit("convert", "checkpoint", "-o", "base.gguf", cwd=tmp_path)
     options = ("--size", "700kB", "--calibration", "text", "-o", "q.gguf", "--json")
+    planned = json.loads(edgekit("quantize", "base.gguf", *options, "--dry-run", cwd=tmp_path).stdout)
     made = json.loads(edgekit("quantize", "base.gguf", *options, cwd=tmp_path).stdout)
     scoring = ("quality", "q.gguf", "--base", "base.gguf")
 
     assert made["bytes"] == (tmp_path / "q.gguf").stat().st_size
+    assert made["speed_trade_off"] == planned["speed_trade_off"] is not None
     assert json.loads(edgekit(*scoring, "--json", cwd=tmp_path).stdout) == made["quality"]
     said = edgekit(*scoring, cwd=tmp_path).stdout
     assert f"{made['quality']['kl_mean']:.4f}" in said

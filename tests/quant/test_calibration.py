@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack
 from dataclasses import replace
+from unittest import mock
 
 import gguf
 import ml_dtypes
@@ -183,6 +184,15 @@ def test_the_base_reads_the_start_token_that_the_model_does(llama_f16, tmp_path)
     write_copy(base, tmp_path / "bos.gguf", {"tokenizer.ggml.add_bos_token": True}, {})
     (found,) = quality.measure([read_header(tmp_path / "bos.gguf")], base, texts.held_out()[:600])
     assert (found.kl_mean, found.tokens) == (0, len(engine_tokens(llama_f16, [texts.held_out()[:600]])[0]))
+
+
+def test_both_texts_are_scored_with_one_load_of_each_model(llama_f16):
+    base, reports = read_header(llama_f16), []
+    with mock.patch.object(quality, "InstrumentedEngine", wraps=quality.InstrumentedEngine) as load:
+        (found,) = quality.report([base], base, None, reports.append)
+    assert load.call_count == 2
+    assert [found.outside] == quality.measure([base], base, texts.outside())
+    assert {"Scoring", "Scoring on outside text"} <= {report.stage for report in reports}
 
 
 def test_quality_refuses_an_unrelated_base(llama_f16, fixing_parrot):
