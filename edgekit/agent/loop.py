@@ -66,13 +66,10 @@ class AgentLoop:
                 yield from history.compact_if_needed()
             except ContextFullError:
                 return "context_full"
-            context = history.backend.context
             try:
                 completion = yield from self._complete(constraint)
             except ContextFullError:
-                if history.backend.context == context:
-                    raise
-                continue  # memory ran out for a larger plan, so the next step compacts
+                continue  # a larger plan did not load, or a server counted more, so the next step compacts
             reply, error = completion.message, completion.error
             if completion.finish == "cancelled":
                 return "cancelled"

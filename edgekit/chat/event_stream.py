@@ -1,5 +1,6 @@
 """Read a server's stream of chat completion chunks, in a way that can be stopped at any moment."""
 
+import operator
 import queue
 from collections.abc import Generator, Mapping
 from contextlib import suppress
@@ -10,11 +11,13 @@ import msgspec
 from anyio.from_thread import start_blocking_portal
 from msgspec import Struct
 
+from edgekit.chat.backend import ContextFullError
 from edgekit.model.remote import RemoteModel
 from edgekit.system.errors import EdgekitError
 
 _POLL_SECONDS = 0.05
 _TIMEOUT = httpx2.Timeout(None, connect=20)  # on a CPU, a long prompt is read in silence for minutes
+_OVERFLOW_FIELDS = ("prompt_tokens", "context"), ("n_prompt_tokens", "n_ctx")  # edgekit's, and llama-server's
 
 
 class Function(Struct):
@@ -79,6 +82,7 @@ async def _read(model: RemoteModel, body: Mapping[str, Any], chunks: "queue.Simp
         ):
             if answer.status_code != 200:
                 await answer.aread()
+                _check_overflow(answer.text)
                 raise model.refusal(answer.status_code, _message(answer.text))
             async for event in httpx2.EventSource(answer):
                 if event.data == "[DONE]":
@@ -91,6 +95,15 @@ async def _read(model: RemoteModel, body: Mapping[str, Any], chunks: "queue.Simp
         raise EdgekitError(f"{model.url} does not stream as OpenAI's API does. Check --base-url.") from None
     except httpx2.HTTPError as error:
         raise model.unreachable(error) from None
+
+
+def _check_overflow(body: str) -> None:
+    for fields in _OVERFLOW_FIELDS:
+        with suppress(msgspec.DecodeError, LookupError, TypeError):
+            error = msgspec.json.decode(body)["error"]
+            needed, context = (operator.index(error[field]) for field in fields)
+            if needed >= context > 0:
+                raise ContextFullError(needed, context)
 
 
 def _message(body: str) -> str:

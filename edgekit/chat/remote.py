@@ -11,7 +11,7 @@ from typing import Any
 
 from edgekit.chat.backend import Completion, ContextFullError, FinishReason, Request, Tokens, Usage, turn_seed
 from edgekit.chat.call_attempts import answer_part
-from edgekit.chat.event_stream import Change, Counts, stream_chunks
+from edgekit.chat.event_stream import Change, Chunk, Counts, stream_chunks
 from edgekit.chat.messages import (
     AssistantMessage,
     CallDraft,
@@ -55,7 +55,7 @@ class RemoteBackend:
         reply, counts = _Reply(request.tools), Counts()
         finish: FinishReason | None = None
         started, first_at = perf_counter(), 0.0
-        with closing(stream_chunks(self._model, self._body(request, length))) as chunks:
+        with closing(self._chunks(request, length)) as chunks:
             for chunk in chunks:
                 if stop.is_set() or self._is_interrupted:
                     finish = "cancelled"
@@ -97,6 +97,15 @@ class RemoteBackend:
 
     def interrupt(self) -> None:
         self._is_interrupted = True
+
+    def _chunks(self, request: Request, length: int) -> Generator[Chunk | None, None, None]:
+        try:
+            yield from stream_chunks(self._model, self._body(request, length))
+        except ContextFullError as full:  # the server's figures let the caller compact
+            self._uncounted = max(0, full.needed - self._estimate(request))
+            self.context = min(self.context, full.context)
+            self.max_reply_tokens = min(self.max_reply_tokens, self.context // 4)
+            raise
 
     def _estimate(self, request: Request) -> int:
         texts = [json.dumps(tool.as_schema(), ensure_ascii=False) for tool in request.tools.values()]

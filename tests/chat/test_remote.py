@@ -8,12 +8,14 @@ from threading import Event, Thread
 
 import pytest
 
+from edgekit.agent import events
 from edgekit.chat.backend import Request
 from edgekit.chat.messages import AssistantMessage, Reasoning, SystemMessage, Text, ToolCall, ToolMessage, UserMessage
 from edgekit.chat.remote import RemoteBackend
 from edgekit.model.remote import RemoteModel, connect
+from edgekit.session.options import SessionOptions
 from edgekit.system.errors import EdgekitError, RefusedError
-from tests.agent.support import TOOLS, drain
+from tests.agent.support import SOURCE, TOOLS, drain, of_kind, watched_session
 from tests.chat.support import shown
 from tests.standins.parrot import json_call
 
@@ -118,6 +120,7 @@ def test_a_bad_call_is_an_error_for_the_model_and_its_answer_needs_no_id(call, f
         ({"text": stream({"content": "Half"}, finish=None)}, "broke off"),
         ({"text": 'data: {"error": {"message": "Out of memory."}}\n\n'}, "Out of memory"),
         ({"text": '{"error": {"message": "Bad key s3cret."}}', "status": 401}, r"Bad key \[key\]"),
+        ({"text": '{"error": {"message": "Odd.", "n_prompt_tokens": "9", "n_ctx": 0}}', "status": 400}, "400: Odd"),
         ({"text": "data: <html>\n\n"}, "does not stream"),
         ({"text": "<html>", "kind": "text/html"}, "does not stream"),
         ({"text": "", "status": 307, "location": "/elsewhere"}, "answered 307"),
@@ -127,6 +130,26 @@ def test_a_bad_call_is_an_error_for_the_model_and_its_answer_needs_no_id(call, f
 def test_a_failure_names_its_cause(response, message):
     with pytest.raises(EdgekitError, match=message):
         complete(lambda server: server.reply(**response))
+
+
+@pytest.mark.parametrize("fields", [("prompt_tokens", "context"), ("n_prompt_tokens", "n_ctx")])
+def test_a_conversation_that_the_server_finds_too_long_is_compacted(fields, repository):
+    (repository / "big.py").write_text(SOURCE)
+    context, refusals = 4096, []
+    reads = [json.dumps({"file_path": "big.py", "offset": 60 * n + 1, "limit": 60}) for n in range(12)]
+
+    def answer(server):
+        if (tokens := len(json.dumps(bodies[-1])) // 3) >= context:
+            refusals.append(error := dict(zip(fields, (tokens, context), strict=True)))
+            server.reply(json.dumps({"error": error | {"message": "Too long."}}), 400, "application/json")
+        else:
+            server.reply(stream(part(name="Read", arguments=reads.pop()) if reads else {"content": "Done."}))
+
+    options = SessionOptions(repository=repository, sandbox="none", test="", strategy="tools")
+    with mock_server(answer) as (url, bodies), watched_session(RemoteModel(url, "m", 100_000), options) as session:
+        *seen, done = session.ask("Read big.py.")
+    assert (done.reason, reads, len(refusals)) == ("finished", [], 1)
+    assert of_kind(seen, events.Compacted)
 
 
 def test_a_stop_hangs_up_on_a_silent_server():
