@@ -13,7 +13,10 @@ _GPU_MEMORY = re.compile(
     r"|tensor \(cache_.*Vulkan.*cannot run the operation"  # one layer's cache is over the device's limit for a buffer
     r"|ErrorOutOfMemory|failed to allocate Metal buffer"
 )
-_RAM = re.compile(r"ErrorOutOfHostMemory|bad_alloc")
+_RAM = re.compile(
+    r"ErrorOutOfHostMemory|bad_alloc"
+    r"|GGML_ASSERT\((ctx->mem_buffer|galloc->\S+|sched->\S+) != NULL"  # ggml asserts that malloc has succeeded
+)
 
 
 class EngineError(EdgekitError):

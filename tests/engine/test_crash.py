@@ -23,6 +23,8 @@ VULKAN = "terminate called after throwing an instance of 'vk::{}'\n  what():  vk
         ("error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)", False),
         (VULKAN.format("OutOfHostMemoryError", "ErrorOutOfHostMemory"), True),
         ("terminate called after throwing an instance of 'std::bad_alloc'", True),
+        ("ggml.c:1660: GGML_ASSERT(ctx->mem_buffer != NULL) failed", True),
+        ("ggml-alloc.c: GGML_ASSERT(galloc->node_allocs != NULL) failed", True),
     ],
 )
 def test_running_out_of_memory_is_not_blamed_on_the_file(output, of_ram):
