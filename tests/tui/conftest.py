@@ -21,7 +21,10 @@ def start(repository):
         )
         try:
             async with app.run_test(size=(80, 24), notifications=True) as pilot:
-                yield User(pilot)
+                try:
+                    yield User(pilot)
+                finally:
+                    app.workers.cancel_all()  # a real exit does so before it closes the screens; `run_test` does not
         finally:
             app.close_sessions()
 
