@@ -7,10 +7,10 @@ from math import ceil
 from edgekit.model.catalog import Entry
 from edgekit.model.estimated_shape import published_shape
 from edgekit.profiles import growth
-from edgekit.profiles.layout import Overrides, can_quantize_cache
+from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import generic_profiles
 from edgekit.profiles.plan import Plan
-from edgekit.profiles.planner import SMALL_UBATCH, USEFUL_CONTEXT, plan_shape
+from edgekit.profiles.planner import SMALL_UBATCH, USEFUL_CONTEXT, for_most_context, plan_shape
 from edgekit.profiles.profile import THIS_MACHINE, Profile
 from edgekit.system.display import MIB, file_size, memory_size
 
@@ -46,10 +46,7 @@ def runners_up(plan: Plan) -> list[Plan]:
 def what_would_fit(plan: Plan) -> Iterator[str]:
     """Suggestions for a plan that does not fit."""
     shape, profile, overrides = plan.shape, plan.profile, plan.overrides
-    unsized = replace(overrides, context=None)
-    if not (profile.gpu or overrides.kv_type) and can_quantize_cache(shape.head_size, overrides):
-        unsized = replace(unsized, kv_type="q8_0")  # a CPU takes it for a context that needs it
-    if overrides.context and (shorter := plan_shape(shape, profile, unsized)).fits:
+    if overrides.context and (shorter := plan_shape(shape, profile, for_most_context(shape, profile, overrides))).fits:
         yield f"It fits with --ctx {shorter.layout.context}."
     elif (free := plan_shape(shape, profile, Overrides())).fits:
         yield f"Without the values that you set, it fits: {free.summary}."

@@ -71,6 +71,13 @@ def replan(plan: Plan, *, gpu_bytes: int = 0, host_bytes: int = 0) -> Plan:
     return replace(plan_shape(capped, tighter, plan.overrides, plan.records), shape=plan.shape)
 
 
+def for_most_context(shape: ModelShape, profile: Profile, overrides: Overrides) -> Overrides:
+    """Overrides whose plan has the longest context that `--ctx` can get. Unasked, a CPU keeps a faster cache."""
+    if not (profile.gpu or overrides.kv_type) and can_quantize_cache(shape.head_size, overrides):
+        return replace(overrides, context=None, kv_type="q8_0")
+    return replace(overrides, context=None)
+
+
 def after_failure(plan: Plan, *, of_ram: bool) -> Plan:
     """What to try when a load has run out of RAM, or else of the GPU's memory. It may not fit."""
     gpu = plan.profile.gpu

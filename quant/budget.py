@@ -232,6 +232,9 @@ class BitAllocator:
         if size < low_size:
             warning = f"That context leaves under {LOW_BITS:g} bits a weight, which costs much quality."
             recipe = replace(recipe, notes=(f"{warning} {_shorter_context(device, low_size)}".strip(),))
+        if not target.profile.gpu and (default := device.default_context(recipe.budget)) < context:
+            advice = f"Run it with --ctx {context}. Otherwise it gets {default:,} tokens, which a CPU reads faster."
+            recipe = replace(recipe, notes=(*recipe.notes, advice))
         return replace(recipe, context=context, trade_offs=tuple(device.trade_offs(context)))
 
 

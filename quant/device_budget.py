@@ -9,7 +9,7 @@ from edgekit.model.shape import ModelShape, read_shape
 from edgekit.profiles.confirm import EngineProbe, confirm
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.plan import Plan
-from edgekit.profiles.planner import GPU_UBATCH, MIN_AGENT_CONTEXT, plan_shape
+from edgekit.profiles.planner import GPU_UBATCH, MIN_AGENT_CONTEXT, for_most_context, plan_shape
 from edgekit.profiles.profile import Profile
 
 LOW_BITS = 3.0  # bits per weight; below this a 4B model is much worse at code
@@ -42,12 +42,16 @@ class DeviceBudget:
         """The largest budget whose file fits."""
         step = (self.largest - self.smallest) / _SIZE_STEPS
         budgets = [self.smallest + round(index * step) for index in range(_SIZE_STEPS + 1)]
-        count = bisect_left(budgets, True, key=lambda size: not self._plan(self.file_within(size), context).fits)
+        count = bisect_left(budgets, True, key=lambda size: not self._fits(size, context))
         return budgets[count - 1] if count else None
 
     def longest_context(self, size: int) -> int | None:
-        plan = self._plan(self.file_within(size), None)
+        plan = self._plan(self.file_within(size), for_most_context(self.base_shape, self.profile, Overrides()))
         return plan.layout.context if plan.fits else None
+
+    def default_context(self, size: int) -> int:
+        """What a run without `--ctx` gets."""
+        return self._plan(self.file_within(size), Overrides()).layout.context
 
     def trade_offs(self, wanted: int) -> list[TradeOff]:
         """The largest file for the wanted context, and for some common ones to compare it with."""
@@ -57,16 +61,19 @@ class DeviceBudget:
             if budget:
                 file = self.file_within(budget)
                 bits = 8 * file.file_bytes / file.parameters
-                rows.append(TradeOff(context, file.file_bytes, bits, self._plan(file, context).decode_tps))
+                rows.append(TradeOff(context, file.file_bytes, bits, self._plan(file, Overrides(context)).decode_tps))
 
         def is_dominated(row: TradeOff) -> bool:
             return any(other.context > row.context and other.file_bytes >= row.file_bytes for other in rows)
 
         return [row for row in rows if row.context == wanted or not is_dominated(row)]
 
-    def _plan(self, file: Header, context: int | None) -> Plan:
+    def _fits(self, size: int, context: int) -> bool:
+        return self._plan(self.file_within(size), Overrides(context)).fits
+
+    def _plan(self, file: Header, overrides: Overrides) -> Plan:
         """Plan with every layer on the GPU. As in `edgekit plan`, the engine checks an unmodelled architecture."""
-        shape, overrides = self._shape(file), Overrides(context)
+        shape = self._shape(file)
         if self.profile.gpu:
             overrides = replace(overrides, gpu_layers=shape.offloadable_layers, ubatch=GPU_UBATCH)
         plan = plan_shape(shape, self.profile, overrides)

@@ -8,7 +8,7 @@ from edgekit.engine.memory_probe import MemoryProbe
 from edgekit.model.shape import read_shape
 from edgekit.profiles.layout import Overrides
 from edgekit.profiles.library import named_profile
-from edgekit.profiles.planner import plan_shape
+from edgekit.profiles.planner import for_most_context, plan_shape
 from edgekit.quant.job import QuantizeOptions, prepare
 from edgekit.quant.targets import DeviceTarget, TypeTarget, parse_size
 from edgekit.system.errors import RefusedError
@@ -61,7 +61,10 @@ def test_fast_takes_the_largest_stock_type_within_a_size(allocators):
 )
 def test_a_file_for_a_device_gets_its_context_and_little_more(allocators, model, device):
     recipe, file = planned(allocators[model], DeviceTarget(named_profile(device)))
-    plan = plan_shape(read_shape(file), named_profile(device), Overrides())
+    shape, profile = read_shape(file), named_profile(device)
+    plan = plan_shape(shape, profile, for_most_context(shape, profile, Overrides()))
+    needs_flag = plan_shape(shape, profile, Overrides()).layout.context < 32768
+    assert needs_flag == ("Run it with --ctx 32768." in " ".join(recipe.notes)) == (profile.gpu is None)
     assert plan.fits
     assert plan.fully_offloaded or plan.profile.gpu is None
     assert 32768 <= plan.layout.context < 40000
