@@ -8,7 +8,7 @@ from threading import Event
 
 from edgekit.engine.engine import Engine
 from edgekit.engine.protocol import Generate, Generation, StateFile, Update
-from edgekit.system import storage
+from edgekit.engine.state_pool import reserve_paths
 
 _MOST_STATES = 6
 _MIN_PREFILL_SECONDS = 0.5  # a quicker one is not worth the disk's wear
@@ -20,9 +20,7 @@ class RetryStates:
     def __init__(self, engine: Engine, folder: Path, max_bytes: int) -> None:
         self._engine, self._max_bytes = engine, max_bytes // _MOST_STATES
         self._files = ExitStack()
-        # Named as partial files, so that a later run removes what a killed one leaves.
-        names = (storage.scratch_beside(folder / f"retry-{number}", "partial") for number in range(_MOST_STATES))
-        self._free = list(map(self._files.enter_context, names))
+        self._free = reserve_paths(self._files, folder, "retry", _MOST_STATES)
         self._saved: dict[tuple[int, ...], Path] = {}  # least recently used first
         self._unsaved: tuple[int, ...] = ()  # the prompt in the engine, if it is worth saving
 

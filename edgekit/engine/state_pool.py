@@ -20,6 +20,12 @@ _MIN_UNSAVED_SHARE = 1 / 12
 _MIN_UNSAVED_SECONDS = 20
 
 
+def reserve_paths(files: ExitStack, folder: Path, stem: str, count: int) -> list[Path]:
+    """Named as partial files, so that a later run removes what a killed one leaves."""
+    names = (storage.scratch_beside(folder / f"{stem}-{number}", "partial") for number in range(count))
+    return list(map(files.enter_context, names))
+
+
 class UnsavedTokens:
     """Counts what the engine holds and the disk does not."""
 
@@ -43,9 +49,7 @@ class StatePool:
         """`on_new_prefix` is called when a shared prefix has been saved, which outlives the pool."""
         self._engine, self._max_bytes, self._on_new_prefix = engine, max_bytes, on_new_prefix
         self._files = ExitStack()
-        # Named as partial files, so that a later run removes what a killed one leaves.
-        names = (storage.scratch_beside(folder / f"state-{number}", "partial") for number in range(MOST_STATES))
-        self._paths = list(map(self._files.enter_context, names))
+        self._paths = reserve_paths(self._files, folder, "state", MOST_STATES)
         self._saved: dict[Path, Sequence[int]] = {}
         self._last_used: dict[Path, int] = {}  # the number of the request
         self._requests = 0
